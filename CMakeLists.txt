@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.25)
+
+file(STRINGS include/colxchg/colxchg.h version_lines REGEX "^#define COLXCHG_VERSION_")
+string(REGEX MATCHALL "[0-9]+" version_parts "${version_lines}")
+list(JOIN version_parts . version)
+project(colxchg VERSION ${version} LANGUAGES C
+        DESCRIPTION "Moves columns between Arrow and DLPack, on the host and on CUDA")
+
+set(COLXCHG_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF or AUTO")
+option(COLXCHG_EXAMPLES "Build the examples" OFF)
+option(COLXCHG_TESTS "Build the tests" OFF)
+option(COLXCHG_SANITIZE "Run the C tests under ASan and UBSan" ON)
+option(COLXCHG_BENCHMARKS "Build the benchmarks' native parts" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+
+include(GNUInstallDirs)
+include(cmake/Dependencies.cmake)
+include(cmake/Library.cmake)
+include(cmake/Install.cmake)
+
+if(COLXCHG_EXAMPLES OR COLXCHG_TESTS)
+  add_subdirectory(docs/examples)
+endif()
+if(COLXCHG_BENCHMARKS)
+  add_subdirectory(bench)
+endif()
+if(COLXCHG_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,57 @@
+"""Timing and checking copies on a GPU, with PyTorch as the tool."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from statistics import median
+
+import torch
+from cases import Case
+
+GUARD = 4096
+PLAIN_BYTES = 256 << 20
+
+
+def random_bytes(size: int) -> torch.Tensor:
+    words = torch.empty((size + 7) // 8, dtype=torch.int64, device="cuda")
+    return words.random_(-(2**63), None).view(torch.uint8)[:size]
+
+
+def seconds(run: Callable[[], object], repeats: int = 11) -> float:
+    """The median time between events around `run`, which queues work on the legacy stream."""
+    run()
+    run()
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(repeats + 1)]
+    for event in events:
+        run()
+        event.record()
+    torch.cuda.synchronize()
+    return median(a.elapsed_time(b) for a, b in zip(events, events[1:], strict=False)) / 1e3
+
+
+def plain_rate() -> float:
+    """The bytes per second, read and written, of cudaMemcpyAsync, which PyTorch uses here."""
+    source, destination = random_bytes(PLAIN_BYTES), random_bytes(PLAIN_BYTES)
+    return 2 * PLAIN_BYTES / seconds(lambda: destination.copy_(source), 51)
+
+
+def positions(shape: list[int], strides: list[int], offset: int) -> torch.Tensor:
+    index = torch.tensor([offset], device="cuda")
+    for extent, stride in zip(shape, strides, strict=True):
+        index = (index[:, None] + torch.arange(extent, device="cuda") * stride).ravel()
+    return index
+
+
+def check(case: Case, run: Callable[[], object], guarded: torch.Tensor, src: torch.Tensor) -> None:
+    """Runs the copy, and compares every byte of `guarded` with the result of a gather."""
+    expected = guarded.clone()
+    word = torch.int64 if case.itemsize >= 8 else torch.uint8
+    reads = src.view(word).view(case.src_size, -1)
+    writes = expected[GUARD:-GUARD].view(word).view(case.dst_size, -1)
+    read_at = positions(case.shape, case.src_strides, case.src_offset)
+    write_at = positions(case.shape, case.dst_strides, case.dst_offset)
+    for lane in range(reads.shape[1]):
+        writes[:, lane][write_at] = reads[:, lane][read_at]
+    run()
+    if not torch.equal(guarded, expected):
+        raise SystemExit(f"{case.name}: wrong bytes")

@@ -1,0 +1,10 @@
+# Writes the files of FOLDER into the C file OUTPUT, as the table that src/jit/compile.h declares.
+file(GLOB names RELATIVE "${FOLDER}" "${FOLDER}/*.h" "${FOLDER}/*.cu")
+set(text "#include \"jit/compile.h\"\n\nconst struct kernel_source kernel_sources[] = {\n")
+foreach(name ${names})
+  file(READ "${FOLDER}/${name}" bytes HEX)
+  string(REGEX REPLACE "(..)" "\\\\x\\1" bytes "${bytes}")
+  string(APPEND text "    {\"${name}\", \"${bytes}\"},\n")
+endforeach()
+list(LENGTH names count)
+file(WRITE "${OUTPUT}" "${text}};\nconst int kernel_source_count = ${count};\n")

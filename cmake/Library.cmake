@@ -1,0 +1,47 @@
+# Defines the shared library, and colxchg_add_sources for the tests' own build of it.
+
+set(COLXCHG_SOURCES "")
+foreach(folder core plan device jit copy column convert dlpack arrow)
+  file(GLOB found CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/${folder}/*.c")
+  list(APPEND COLXCHG_SOURCES ${found})
+endforeach()
+
+if(COLXCHG_WITH_CUDA)
+  list(FILTER COLXCHG_SOURCES EXCLUDE REGEX "_absent\\.c$")
+  file(GLOB kernels CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/kernels/*")
+  set(embedded "${PROJECT_BINARY_DIR}/kernel_sources.c")
+  add_custom_command(
+    OUTPUT "${embedded}"
+    COMMAND "${CMAKE_COMMAND}" "-DFOLDER=${PROJECT_SOURCE_DIR}/kernels" "-DOUTPUT=${embedded}"
+            -P "${PROJECT_SOURCE_DIR}/cmake/EmbedKernels.cmake"
+    DEPENDS ${kernels} "${PROJECT_SOURCE_DIR}/cmake/EmbedKernels.cmake" VERBATIM)
+  add_library(colxchg_kernels OBJECT "${embedded}")
+  target_include_directories(colxchg_kernels PRIVATE include src)
+  list(APPEND COLXCHG_SOURCES $<TARGET_OBJECTS:colxchg_kernels>)
+else()
+  list(FILTER COLXCHG_SOURCES EXCLUDE REGEX "/(device/cuda(_driver|_memory)?|jit/(kernel|compile|nvrtc))\\.c$")
+endif()
+
+# `scope` is that of the library's internal headers.
+function(colxchg_add_sources target scope)
+  target_sources(${target} PRIVATE ${COLXCHG_SOURCES})
+  target_compile_definitions(${target} ${scope} _GNU_SOURCE)
+  # The same buffer is read as bytes and as integers of any width.
+  target_compile_options(${target} PRIVATE -fno-strict-aliasing -fno-semantic-interposition)
+  target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
+  target_include_directories(${target} SYSTEM PUBLIC "$<BUILD_INTERFACE:${COLXCHG_DLPACK_DIR}>")
+  target_include_directories(${target} ${scope} "${PROJECT_SOURCE_DIR}/src" "${PROJECT_SOURCE_DIR}")
+  if(COLXCHG_WITH_CUDA)
+    target_include_directories(${target} SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS} "${NVRTC_INCLUDE_DIR}")
+  endif()
+  target_link_libraries(${target} ${scope} Threads::Threads ${CMAKE_DL_LIBS})
+endfunction()
+
+add_library(colxchg SHARED)
+add_library(colxchg::colxchg ALIAS colxchg)
+colxchg_add_sources(colxchg PRIVATE)
+# Exports hold pointers to the library's deleters, so it is never unloaded.
+target_link_options(colxchg PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/colxchg.map"
+                    LINKER:-z,nodelete LINKER:-z,defs LINKER:-Bsymbolic)
+set_target_properties(colxchg PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+                      LINK_DEPENDS "${PROJECT_SOURCE_DIR}/cmake/colxchg.map")

@@ -1,0 +1,449 @@
+/* colxchg moves columns between Arrow and DLPack, on the host and on CUDA.
+ *
+ * These rules hold for every function, unless its own comment says otherwise:
+ *
+ * - Any thread may call it, on any column, at any time.
+ * - `options` and `error` may be NULL. A failure fills `error` and writes no output.
+ * - Ownership of an input moves on success only. After a failure it is the caller's, untouched.
+ * - A column written to `out` is a new reference. It and every export keep their memory alive.
+ * - Device work is queued on `options->stream`, after the work that made the column. The host
+ *   waits only where the comment says "blocks", where pageable host memory is read or written, and
+ *   when queued work holds more than 1 GiB that the caller has already released.
+ * - On a stream under graph capture, only colxchg_copy works; other device calls refuse. */
+#ifndef COLXCHG_COLXCHG_H
+#define COLXCHG_COLXCHG_H
+
+#include <stdint.h>
+
+#include <colxchg/arrow.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define COLXCHG_VERSION_MAJOR 0
+#define COLXCHG_VERSION_MINOR 1
+#define COLXCHG_VERSION_PATCH 0
+
+struct DLManagedTensor;
+struct DLManagedTensorVersioned;
+
+typedef int32_t colxchg_status;
+enum {
+  COLXCHG_OK = 0,
+  COLXCHG_INVALID = 1,       /* a malformed argument, or malformed data */
+  COLXCHG_UNSUPPORTED = 2,   /* well formed, but the target cannot express it */
+  COLXCHG_WOULD_COPY = 3,    /* a copy is needed, and the policy is COLXCHG_COPY_NEVER */
+  COLXCHG_HAS_NULLS = 4,     /* a null would be lost */
+  COLXCHG_OUT_OF_MEMORY = 5, /* on the host or on a device */
+  COLXCHG_UNAVAILABLE = 6,   /* no GPU, driver or NVRTC, or a forked child */
+  COLXCHG_DEVICE_FAILED = 7, /* the driver or the compiler reported an error */
+  COLXCHG_STREAM_FAILED = 8  /* the producer of a stream reported an error */
+};
+
+/* The cause of a failure and its remedy, as terminated text. */
+typedef struct colxchg_error {
+  char message[1024];
+} colxchg_error;
+
+enum {
+  COLXCHG_MAX_RANK = 64,
+  COLXCHG_MAX_DEPTH = 64,             /* levels of an Arrow type, the root included */
+  COLXCHG_MAX_FIELDS = 1048576,       /* nodes of an Arrow type */
+  COLXCHG_MAX_SCHEMA_BYTES = 67108864 /* its formats, names and metadata together */
+};
+
+/* Device types are numbered as in DLPack and Arrow. Columns on any other device pass through
+ * wherever no byte is read and no event awaited. */
+enum {
+  COLXCHG_DEVICE_CPU = 1,
+  COLXCHG_DEVICE_CUDA = 2,
+  COLXCHG_DEVICE_CUDA_HOST = 3, /* pinned */
+  COLXCHG_DEVICE_CUDA_MANAGED = 13
+};
+
+/* Laid out as DLDevice. */
+typedef struct colxchg_device {
+  int32_t type;
+  int32_t id;
+} colxchg_device;
+
+/* The commonest of DLPack's type codes; its others are accepted too. */
+enum {
+  COLXCHG_DTYPE_INT = 0,
+  COLXCHG_DTYPE_UINT = 1,
+  COLXCHG_DTYPE_FLOAT = 2,
+  COLXCHG_DTYPE_OPAQUE = 3,
+  COLXCHG_DTYPE_BFLOAT = 4,
+  COLXCHG_DTYPE_COMPLEX = 5,
+  COLXCHG_DTYPE_BOOL = 6
+};
+
+/* Laid out as DLDataType. An element has `bits * lanes` bits, which must make whole bytes. */
+typedef struct colxchg_dtype {
+  uint8_t code;
+  uint8_t bits;
+  uint16_t lanes;
+} colxchg_dtype;
+
+/* Borrowed strided memory, laid out as DLTensor so that one casts to the other. The first element
+ * is at `data + byte_offset`. Strides count elements and are signed; NULL means row-major. */
+typedef struct colxchg_view {
+  void *data;
+  colxchg_device device;
+  int32_t ndim;
+  colxchg_dtype dtype;
+  const int64_t *shape;
+  const int64_t *strides;
+  uint64_t byte_offset;
+} colxchg_view;
+
+/* Supplies the memory of results and of device temporaries. The struct is copied; `context` must
+ * outlive the memory. `allocate` returns memory aligned to 64 bytes that may be used in the order
+ * of `stream`, or NULL. `free` runs on any caller's thread once colxchg's own work on the memory is
+ * done; ordering it after a consumer's work is the allocator's job. */
+typedef struct colxchg_allocator {
+  void *context;
+  void *(*allocate)(void *context, colxchg_device device, uint64_t size, void *stream);
+  void (*free)(void *context, colxchg_device device, void *data, uint64_t size);
+} colxchg_allocator;
+
+enum {
+  COLXCHG_SCALAR_INT = 1,   /* `integer` */
+  COLXCHG_SCALAR_UINT = 2,  /* `integer`, its bits read as unsigned */
+  COLXCHG_SCALAR_FLOAT = 3, /* `real` */
+  COLXCHG_SCALAR_BYTES = 4  /* `size` bytes at `bytes`: one element, of any dtype */
+};
+
+/* A value for a column's elements. It is rounded to a float dtype, and must fit any other. */
+typedef struct colxchg_scalar {
+  int32_t kind;
+  uint32_t size;
+  int64_t integer;
+  double real;
+  const void *bytes;
+} colxchg_scalar;
+
+enum { COLXCHG_COPY_IF_NEEDED = 0, COLXCHG_COPY_NEVER = 1, COLXCHG_COPY_ALWAYS = 2 };
+
+enum {
+  /* Do not synchronise. An import takes the data as ready, and a DLPack export does not make the
+   * consumer's stream wait. */
+  COLXCHG_FLAG_NO_SYNC = 1,
+  /* An import is read-only, whatever its producer says. */
+  COLXCHG_FLAG_READ_ONLY = 2,
+  /* A legacy DLPack export shares read-only memory, although it cannot mark it. */
+  COLXCHG_FLAG_SHARE_READ_ONLY = 4,
+  /* A bool tensor goes to Arrow as arrow.bool8, which can be shared, and not as bits. */
+  COLXCHG_FLAG_BOOL8 = 8,
+  /* An Arrow export counts the nulls that are not yet counted. This blocks. */
+  COLXCHG_FLAG_COUNT_NULLS = 16,
+  /* An Arrow export takes the form that cuDF needs: counted nulls, bitmaps aligned and padded to
+   * 64 bytes, and a root struct with no offset and no null. This blocks if it has to count. */
+  COLXCHG_FLAG_CUDF = 32
+};
+
+/* Set `size` to sizeof(colxchg_options). Zero is the default of every other field. The struct only
+ * grows at its end; non-zero bytes that this library does not know are refused. */
+typedef struct colxchg_options {
+  uint32_t size;
+  int32_t copy;          /* a COLXCHG_COPY_ policy */
+  colxchg_device device; /* where the result goes; type 0 leaves it where it is */
+  uint64_t flags;
+  /* A cudaStream_t of the device's primary context: the producer's on import, the consumer's on
+   * export, the work's otherwise. NULL is the legacy default stream. It is not kept. */
+  void *stream;
+  const colxchg_allocator *allocator;
+  const colxchg_scalar *fill; /* stands for nulls in a tensor; without it they are refused */
+} colxchg_options;
+
+/* A strided view, or an Arrow array in zero or more chunks. Its type, shape and addresses never
+ * change. */
+typedef struct colxchg_column colxchg_column;
+
+/* major * 1000000 + minor * 1000 + patch, of the library that is loaded. */
+uint32_t colxchg_version(void);
+const char *colxchg_version_string(void);
+/* The version that exports carry. Imports take any minor version of this major. */
+void colxchg_dlpack_version(uint32_t *major, uint32_t *minor);
+/* The name of a status, such as "COLXCHG_INVALID", in static storage. */
+const char *colxchg_status_name(colxchg_status status);
+
+/* Imports. None reads or moves data, unless `options->device` or `options->copy` asks; then it is
+ * colxchg_column_move. A deleter or release callback runs exactly once, on a caller's thread. */
+
+/* Takes `tensor`, whose data is ready in the order of `options->stream`. */
+colxchg_status colxchg_from_dlpack(struct DLManagedTensorVersioned *tensor,
+                                   const colxchg_options *options, colxchg_column **out,
+                                   colxchg_error *error);
+/* The same for the struct of DLPack 0.x. It has no flags, so the column is read-only. */
+colxchg_status colxchg_from_dlpack_legacy(struct DLManagedTensor *tensor,
+                                          const colxchg_options *options, colxchg_column **out,
+                                          colxchg_error *error);
+/* The same for any memory. The shape and strides are copied. `release(context)` is called when the
+ * memory is no longer needed; if it is NULL, the memory must outlive the column and its exports. */
+colxchg_status colxchg_from_view(const colxchg_view *view, void (*release)(void *context),
+                                 void *context, const colxchg_options *options,
+                                 colxchg_column **out, colxchg_error *error);
+/* Borrows `schema` and takes `array`, leaving it marked as released. The column is read-only. It is
+ * ready after `sync_event`, or, without one, in the order of a non-NULL `options->stream`. */
+colxchg_status colxchg_from_arrow_device(const struct ArrowSchema *schema,
+                                         struct ArrowDeviceArray *array,
+                                         const colxchg_options *options, colxchg_column **out,
+                                         colxchg_error *error);
+/* The same for an array in host memory. */
+colxchg_status colxchg_from_arrow(const struct ArrowSchema *schema, struct ArrowArray *array,
+                                  const colxchg_options *options, colxchg_column **out,
+                                  colxchg_error *error);
+/* A struct column (a table) of `count` borrowed columns of one length. They must lie on one device,
+ * unless `options->device` names one. Tensors take their Arrow form, under the copy policy. Chunks
+ * are cut where any child's are, not joined. With NULL `names`, the children keep their own. */
+colxchg_status colxchg_from_children(int64_t count, colxchg_column *const *children,
+                                     const char *const *names, const colxchg_options *options,
+                                     colxchg_column **out, colxchg_error *error);
+/* The rows of one or more borrowed columns of one type, in their chunks. Devices and tensors are
+ * treated as by colxchg_from_children. The name and the metadata are those of the first. */
+colxchg_status colxchg_from_chunks(int64_t count, colxchg_column *const *chunks,
+                                   const colxchg_options *options, colxchg_column **out,
+                                   colxchg_error *error);
+
+/* Exports. Each shares memory where it can, and otherwise copies as `options->copy` allows. The
+ * column stays the caller's. Chunks are joined, which is a copy. */
+
+/* A tensor that is ready in the order of `options->stream`, or at once on the CPU. A copy is marked
+ * IS_COPIED and is writable. Negative strides are copied away, unless the policy is "never".
+ * Blocks to count nulls whose number is unknown, and to measure lists. */
+colxchg_status colxchg_to_dlpack_v1(colxchg_column *column, const colxchg_options *options,
+                                    struct DLManagedTensorVersioned **out, colxchg_error *error);
+/* The same as the struct of DLPack 0.x. Read-only memory is copied, unless
+ * COLXCHG_FLAG_SHARE_READ_ONLY is set. */
+colxchg_status colxchg_to_dlpack_legacy(colxchg_column *column, const colxchg_options *options,
+                                        struct DLManagedTensor **out, colxchg_error *error);
+/* An array that is ready after its `sync_event`, which covers the whole tree. Any node may be moved
+ * out and outlive its parent. `out_schema` may be NULL. A shared tensor must not be written
+ * afterwards. A move or a join blocks as colxchg_column_move and colxchg_column_join do. */
+colxchg_status colxchg_to_arrow_device(colxchg_column *column, const colxchg_options *options,
+                                       struct ArrowSchema *out_schema, struct ArrowDeviceArray *out,
+                                       colxchg_error *error);
+/* The same on the CPU, complete on return. Pinned and managed memory is shared. */
+colxchg_status colxchg_to_arrow(colxchg_column *column, const colxchg_options *options,
+                                struct ArrowSchema *out_schema, struct ArrowArray *out,
+                                colxchg_error *error);
+
+enum {
+  COLXCHG_EXPORT_DLPACK_V1 = 1,
+  COLXCHG_EXPORT_DLPACK_LEGACY = 2,
+  COLXCHG_EXPORT_ARROW_DEVICE = 3,
+  COLXCHG_EXPORT_ARROW = 4
+};
+
+enum {
+  COLXCHG_REASON_NONE = 0,             /* the memory is shared */
+  COLXCHG_REASON_REQUESTED = 1,        /* the policy is "always" */
+  COLXCHG_REASON_DEVICE = 2,           /* the data lies on another device */
+  COLXCHG_REASON_CHUNKS = 3,           /* chunks must be joined */
+  COLXCHG_REASON_LAYOUT = 4,           /* the target cannot express the strides or offsets */
+  COLXCHG_REASON_BITS = 5,             /* bools change between bits and bytes */
+  COLXCHG_REASON_NULLS = 6,            /* nulls are filled, or bitmaps combined */
+  COLXCHG_REASON_NEGATIVE_STRIDES = 7, /* some consumers abort on them */
+  COLXCHG_REASON_READ_ONLY = 8,        /* the legacy struct cannot mark the memory */
+  COLXCHG_REASON_PADDING = 9           /* cuDF reads bitmaps past their end */
+};
+
+typedef struct colxchg_explanation {
+  int32_t reason;     /* the first COLXCHG_REASON_ that applies */
+  char message[1020]; /* the same in words */
+} colxchg_explanation;
+
+/* Would the COLXCHG_EXPORT_ `target` copy under these options, and why? Copies nothing. Under the
+ * policy "never" it gives the reason for the refusal. Fails if the target cannot express the
+ * column. Blocks where the export would block to find that out. */
+colxchg_status colxchg_column_explain(colxchg_column *column, int32_t target,
+                                      const colxchg_options *options, colxchg_explanation *out,
+                                      colxchg_error *error);
+
+/* Both accept NULL. Neither blocks, nor makes a CUDA call of its own. */
+void colxchg_column_retain(colxchg_column *column);
+void colxchg_column_release(colxchg_column *column);
+
+/* Inspection. These read no data. A NULL column gives 0 or NULL. Text lasts as long as the column.
+ */
+
+/* The number of rows: the extent of axis 0, or 1 for a 0-D tensor. */
+int64_t colxchg_column_length(const colxchg_column *column);
+colxchg_device colxchg_column_device(const colxchg_column *column);
+int32_t colxchg_column_is_read_only(const colxchg_column *column);
+/* The view of a tensor column, with its strides filled in and no byte offset; NULL for an Arrow
+ * column. Order any access through it with colxchg_column_wait. */
+const colxchg_view *colxchg_column_view(const colxchg_column *column);
+/* The format string and field name of an Arrow column; NULL for a tensor column. */
+const char *colxchg_column_format(const colxchg_column *column);
+const char *colxchg_column_name(const colxchg_column *column);
+/* A tensor column has one chunk and no children. */
+int64_t colxchg_column_chunk_count(const colxchg_column *column);
+int64_t colxchg_column_child_count(const colxchg_column *column);
+/* NULL if there is no such child. */
+const char *colxchg_column_child_name(const colxchg_column *column, int64_t index);
+/* The index of the child of this name. Fails if there is none, or more than one. */
+colxchg_status colxchg_column_find_child(const colxchg_column *column, const char *name,
+                                         int64_t *out, colxchg_error *error);
+/* The schema that an Arrow export would have under these options. */
+colxchg_status colxchg_column_schema(colxchg_column *column, const colxchg_options *options,
+                                     struct ArrowSchema *out, colxchg_error *error);
+
+/* The nulls of the outermost level, as Arrow counts them. Blocks if the number is unknown. */
+colxchg_status colxchg_column_null_count(colxchg_column *column, const colxchg_options *options,
+                                         int64_t *out, colxchg_error *error);
+/* Makes `options->stream` wait until the column is ready. If `options->device` is the CPU, blocks
+ * until then instead. */
+colxchg_status colxchg_column_wait(colxchg_column *column, const colxchg_options *options,
+                                   colxchg_error *error);
+
+/* `length` rows from row `start`, sharing the memory. */
+colxchg_status colxchg_column_slice(colxchg_column *column, int64_t start, int64_t length,
+                                    colxchg_column **out, colxchg_error *error);
+/* One chunk, sharing the memory. */
+colxchg_status colxchg_column_chunk(colxchg_column *column, int64_t index, colxchg_column **out,
+                                    colxchg_error *error);
+/* A child, sharing its values. That of a struct, a sparse union or a fixed-size list covers the
+ * column's rows, and is null wherever its parent is, which may take a new bitmap. That of any other
+ * type is whole, as the parent's offsets address it. */
+colxchg_status colxchg_column_child(colxchg_column *column, int64_t index,
+                                    const colxchg_options *options, colxchg_column **out,
+                                    colxchg_error *error);
+
+enum {
+  /* A new bool tensor, true for each row that is not null. Nulls among the values of a dictionary,
+   * a union or runs count; finding those blocks, since the indices are checked. */
+  COLXCHG_PART_VALIDITY = 1,
+  /* A new bool tensor of the shape of the column's own, false wherever a fill would go. Blocks to
+   * measure lists. */
+  COLXCHG_PART_MASK = 2,
+  /* Where each row of a string, list, map or dense union starts in its values, as stored: length +
+   * 1 entries, or length for a list view or a union. A slice's do not start at 0. */
+  COLXCHG_PART_OFFSETS = 3,
+  /* The length of each row of a list view. */
+  COLXCHG_PART_SIZES = 4,
+  /* The bytes of strings (this blocks, to read the last offset); the child of a list; the values of
+   * a dictionary or of runs; the storage of a decimal, an interval or a fixed-size binary. */
+  COLXCHG_PART_VALUES = 5,
+  /* The indices of a dictionary, with their nulls; the type ids of a union. */
+  COLXCHG_PART_CODES = 6
+};
+
+/* A COLXCHG_PART_ of a column, as a column. All but the first two share its memory; for them,
+ * several chunks are first joined under the copy policy. */
+colxchg_status colxchg_column_part(colxchg_column *column, int32_t part,
+                                   const colxchg_options *options, colxchg_column **out,
+                                   colxchg_error *error);
+
+/* The column on `options->device`, in the same form and chunks. It is shared if it can be reached
+ * from there and the policy is not "always". Otherwise the bytes that its rows reach are copied
+ * into one allocation. Blocks to read offsets that lie on a device. */
+colxchg_status colxchg_column_move(colxchg_column *column, const colxchg_options *options,
+                                   colxchg_column **out, colxchg_error *error);
+/* The same, in exactly one chunk. Differing dictionaries are merged, which blocks. Offsets, run
+ * ends or dictionary indices that would overflow their type are refused. */
+colxchg_status colxchg_column_join(colxchg_column *column, const colxchg_options *options,
+                                   colxchg_column **out, colxchg_error *error);
+/* Checks offsets, ranges, indices, type ids, run ends, UTF-8 and null counts, where the data lies.
+ * The error names the path of the field and its first bad row. Blocks. */
+colxchg_status colxchg_column_validate(colxchg_column *column, const colxchg_options *options,
+                                       colxchg_error *error);
+
+/* Copies each element of `src` to the same index of `dst`. They have one shape and dtype, and lie
+ * on any of the four devices. If they overlap, the result is that of copying through a temporary; a
+ * destination that may overlap itself is refused. The call is done with pageable memory when it
+ * returns. All else is ordered on the stream, and the caller keeps that memory alive. A copy on one
+ * GPU between views that do not overlap can be captured in a graph once its kernel is loaded. A
+ * copy between two GPUs goes through the host, and blocks. */
+colxchg_status colxchg_copy(const colxchg_view *dst, const colxchg_view *src,
+                            const colxchg_options *options, colxchg_error *error);
+/* Compiles and loads the kernel that colxchg_copy would run between these views on one GPU, and
+ * copies nothing. Only the alignment of the addresses counts, and they may be NULL. */
+colxchg_status colxchg_copy_prepare(const colxchg_view *dst, const colxchg_view *src,
+                                    const colxchg_options *options, colxchg_error *error);
+/* colxchg_copy from any column that has a tensor form into a writable tensor column. It keeps both
+ * alive, waits for colxchg's earlier work on `dst`, and makes `dst` ready after the copy. */
+colxchg_status colxchg_column_copy(colxchg_column *dst, colxchg_column *src,
+                                   const colxchg_options *options, colxchg_error *error);
+
+/* Batches of one Arrow type, read once and in order. One thread at a time may use a stream. */
+typedef struct colxchg_stream colxchg_stream;
+
+/* Both ask for the schema and take `source`, leaving it marked as released. */
+colxchg_status colxchg_stream_from_arrow(struct ArrowArrayStream *source, colxchg_stream **out,
+                                         colxchg_error *error);
+colxchg_status colxchg_stream_from_arrow_device(struct ArrowDeviceArrayStream *source,
+                                                colxchg_stream **out, colxchg_error *error);
+/* The chunks of a borrowed column, in its Arrow form under these options. */
+colxchg_status colxchg_stream_from_column(colxchg_column *column, const colxchg_options *options,
+                                          colxchg_stream **out, colxchg_error *error);
+/* Takes `source`. A thread reads it and moves its batches to `options->device` on a CUDA stream of
+ * its own, at most `depth` ahead of the consumer; so `options->stream` must be NULL. The producer's
+ * get_next and the allocator's `allocate` run on that thread, and every release on the consumer's.
+ */
+colxchg_status colxchg_stream_prefetch(colxchg_stream *source, int32_t depth,
+                                       const colxchg_options *options, colxchg_stream **out,
+                                       colxchg_error *error);
+/* The next batch, moved as by colxchg_column_move, or NULL at the end. If the move fails, the batch
+ * stays in the stream. A producer's failure is COLXCHG_STREAM_FAILED, with its text, from then on.
+ */
+colxchg_status colxchg_stream_next(colxchg_stream *stream, const colxchg_options *options,
+                                   colxchg_column **out, colxchg_error *error);
+/* All remaining batches, as the chunks of one column. After a failure, those that were read stay in
+ * the stream. */
+colxchg_status colxchg_stream_collect(colxchg_stream *stream, const colxchg_options *options,
+                                      colxchg_column **out, colxchg_error *error);
+colxchg_status colxchg_stream_schema(const colxchg_stream *stream, struct ArrowSchema *out,
+                                     colxchg_error *error);
+/* The device type of the batches; 0 for NULL. */
+int32_t colxchg_stream_device_type(const colxchg_stream *stream);
+/* Both take `stream`, and export each batch under these options when it is asked for. Since that is
+ * after the call, `options->stream` must be NULL. */
+colxchg_status colxchg_stream_to_arrow(colxchg_stream *stream, const colxchg_options *options,
+                                       struct ArrowArrayStream *out, colxchg_error *error);
+colxchg_status colxchg_stream_to_arrow_device(colxchg_stream *stream,
+                                              const colxchg_options *options,
+                                              struct ArrowDeviceArrayStream *out,
+                                              colxchg_error *error);
+/* Accepts NULL. A prefetching stream first waits for the batch that its thread is reading. */
+void colxchg_stream_release(colxchg_stream *stream);
+
+/* The number of devices of a type. If there is none, the call fails and says what is missing. */
+colxchg_status colxchg_device_count(int32_t type, int32_t *out, colxchg_error *error);
+/* Blocks until colxchg's queued work is done, runs the releases that waited for it, and returns
+ * unused memory to the driver. Do not call it while a graph is being captured. */
+colxchg_status colxchg_trim(colxchg_error *error);
+/* The most threads that one host copy uses, the caller's included. 0 restores the default: the
+ * variable COLXCHG_THREADS, else the number of CPUs that the process may run on. */
+void colxchg_set_thread_count(int32_t count);
+int32_t colxchg_thread_count(void);
+
+/* Loads NVRTC and gives its version as major * 1000 + minor. If it cannot be found, the call fails
+ * and says what to install. */
+colxchg_status colxchg_nvrtc_version(int32_t *out, colxchg_error *error);
+/* Adds a folder in which to look for NVRTC, after the system's. The text is copied. */
+colxchg_status colxchg_nvrtc_add_directory(const char *directory, colxchg_error *error);
+/* Creates the folder of the kernel cache and writes its path, or says why there is none. */
+colxchg_status colxchg_cache_directory(char *out, uint64_t size, colxchg_error *error);
+
+enum {
+  COLXCHG_COUNTER_COMPILES = 0,    /* kernels that NVRTC compiled */
+  COLXCHG_COUNTER_MEMORY_HITS = 1, /* kernels found in memory */
+  COLXCHG_COUNTER_DISK_HITS = 2,   /* kernels read from the cache folder */
+  COLXCHG_COUNTER_LAUNCHES = 3,
+  COLXCHG_COUNTER_TRANSFERS = 4,   /* plain copies queued on a device */
+  COLXCHG_COUNTER_ALLOCATIONS = 5, /* blocks allocated for results */
+  COLXCHG_COUNTER_LIVE_BYTES = 6,  /* in results and temporaries that are not yet released */
+  COLXCHG_COUNTER_HELD_BYTES = 7   /* of CUDA memory: live, or released but not yet given back */
+};
+
+/* A COLXCHG_COUNTER_ of this process; -1 for an unknown one. */
+int64_t colxchg_counter(int32_t counter);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

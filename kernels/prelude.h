@@ -1,0 +1,96 @@
+/* What lets the code in this folder compile both as CUDA under NVRTC, which has no headers, and as
+ * C on the host. */
+#pragma once
+
+#ifdef __CUDACC_RTC__
+
+typedef signed char int8_t;
+typedef unsigned char uint8_t;
+typedef short int16_t;
+typedef unsigned short uint16_t;
+typedef int int32_t;
+typedef unsigned uint32_t;
+typedef long long int64_t;
+typedef unsigned long long uint64_t;
+typedef unsigned long long uintptr_t;
+#define INT64_MAX 0x7fffffffffffffffLL
+#define INT64_MIN (-INT64_MAX - 1)
+#define NULL nullptr
+
+#define INLINE static __device__ __forceinline__
+#define KERNEL extern "C" __global__ __launch_bounds__(BLOCK_THREADS) void
+#define PARAMETER const __grid_constant__
+#define UNROLL _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
+
+INLINE uint8_t *shared_memory(void) {
+  extern __shared__ __align__(128) uint8_t block_memory[];
+  return block_memory;
+}
+
+/* Starts a copy of 16 aligned bytes to shared memory, which shared_finish completes. */
+INLINE void shared_fetch(uint8_t *shared, const uint8_t *global) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile(
+      "cp.async.cg.shared.global [%0], [%1], 16;" ::"r"((uint32_t)__cvta_generic_to_shared(shared)),
+      "l"(global)
+      : "memory");
+#else
+  *(uint4 *)shared = *(const uint4 *)global;
+#endif
+}
+
+INLINE void shared_finish(void) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+  __syncthreads();
+}
+
+INLINE int32_t count_bits(uint64_t bits) { return __popcll(bits); }
+
+INLINE void atomic_add(int64_t *total, int64_t value) {
+  atomicAdd((uint64_t *)total, (uint64_t)value);
+}
+INLINE void atomic_lower(int64_t *least, int64_t value) { atomicMin(least, value); }
+INLINE void atomic_raise(int64_t *most, int64_t value) { atomicMax(most, value); }
+
+#else
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#define INLINE static inline
+#define UNROLL
+#define ROLLED
+
+INLINE int32_t count_bits(uint64_t bits) { return __builtin_popcountll(bits); }
+
+INLINE void atomic_add(int64_t *total, int64_t value) {
+  __atomic_fetch_add(total, value, __ATOMIC_RELAXED);
+}
+
+INLINE void atomic_lower(int64_t *least, int64_t value) {
+  int64_t seen = __atomic_load_n(least, __ATOMIC_RELAXED);
+  while (value < seen && !__atomic_compare_exchange_n(least, &seen, value, true, __ATOMIC_RELAXED,
+                                                      __ATOMIC_RELAXED)) {
+  }
+}
+
+INLINE void atomic_raise(int64_t *most, int64_t value) {
+  int64_t seen = __atomic_load_n(most, __ATOMIC_RELAXED);
+  while (value > seen && !__atomic_compare_exchange_n(most, &seen, value, true, __ATOMIC_RELAXED,
+                                                      __ATOMIC_RELAXED)) {
+  }
+}
+
+#endif
+
+enum { BLOCK_THREADS = 256 };
+
+/* Sixteen bytes that move as one. */
+typedef struct __attribute__((aligned(16))) bytes16 {
+  uint32_t parts[4];
+} bytes16;

@@ -1,0 +1,234 @@
+/* The strided copy: one block moves one tile through shared memory. tile.h has the scheme.
+ *
+ * WORD is the bytes of an element, VECTOR those of a store, RANK the number of axes after merging,
+ * and VARIANT a TILE_GATHER_ value. Shapes and strides are run-time parameters. */
+#include "tile.h"
+
+enum {
+  LANES = VECTOR / WORD,
+  AXES = RANK < TILE_MAX_AXES ? RANK : TILE_MAX_AXES,
+  STEPS = RANK < TILE_MAX_STEPS ? RANK : TILE_MAX_STEPS
+};
+
+typedef uint8_t bytes1;
+typedef uint16_t bytes2;
+typedef uint32_t bytes4;
+typedef uint64_t bytes8;
+#define PASTE(a, b) a##b
+#define BYTES(size) PASTE(bytes, size)
+typedef BYTES(WORD) word;
+typedef BYTES(VECTOR) vector;
+
+/* Narrow entries halve the bank conflicts of the table, which only bytes feel. */
+#if WORD == 1
+typedef int16_t table_entry;
+#else
+typedef int32_t table_entry;
+#endif
+
+struct tile_axes {
+  struct tile_axis at[AXES];
+};
+
+struct tile_steps {
+  struct tile_step at[STEPS];
+};
+
+struct row {
+  int64_t offset;
+  int32_t image;
+  bool exists;
+};
+
+/* Returns the quotient, and leaves the remainder in `n`. */
+INLINE uint32_t split(uint32_t *n, struct divisor by) {
+  const uint32_t quotient = (*n + __umulhi(*n, by.multiplier)) >> by.shift;
+  *n -= quotient * by.value;
+  return quotient;
+}
+
+INLINE uint32_t shortfall(uint32_t cuts, uint32_t shift) {
+  return (uint32_t)((uint64_t)cuts >> shift) & ((1U << TILE_CUT_BITS) - 1);
+}
+
+/* Spreads rows that a warp reads together over the banks. A chunk stays whole. */
+INLINE uint8_t *image_at(const struct tile_header *header, int32_t offset) {
+  const uint32_t place = (uint32_t)offset;
+  return shared_memory() + (place ^ ((place >> header->swizzle_shift) & header->swizzle_mask));
+}
+
+INLINE struct row find_row(const struct tile_header *header, const struct tile_axes *axes, int side,
+                           uint32_t cuts, uint32_t number) {
+  struct row row = {0, 0, true};
+  UNROLL
+  for (uint32_t a = 0; a < AXES; a++) {
+    if (a >= header->sides[side].row_axes) break;
+    const struct tile_row_axis *axis = &axes->at[a].rows[side];
+    uint32_t index = number;
+    number = split(&index, axis->extent);
+    row.offset += (int64_t)index * axis->stride;
+    row.image += (int32_t)index * axis->image_stride;
+    row.exists &= index < axis->extent.value - shortfall(cuts, axis->cut_shift);
+  }
+  return row;
+}
+
+/* Starts fetching the tile. Returns the place of its first element in the image. */
+INLINE int32_t fetch_image(const struct tile_header *header, const struct tile_axes *axes,
+                           const uint8_t *origin, uint32_t cuts) {
+  const struct tile_side *side = &header->sides[TILE_SOURCE];
+  const uint32_t cut = shortfall(cuts, side->run_cut_shift);
+  const uint32_t run = side->run - cut * side->run_per_index;
+  const uint32_t lead = header->lead - cut * header->lead_per_index;
+  const uint8_t *lowest = origin - lead;
+  const uint32_t phase = (uint32_t)(uintptr_t)lowest % TILE_CHUNK;
+  for (uint32_t slot = threadIdx.x; slot < side->rows * side->slots.value; slot += BLOCK_THREADS) {
+    uint32_t chunk = slot;
+    const struct row row = find_row(header, axes, TILE_SOURCE, cuts, split(&chunk, side->slots));
+    const uint32_t skew = (phase + (uint32_t)row.image) % TILE_CHUNK;
+    const int32_t within = (int32_t)(chunk * TILE_CHUNK - skew);
+    if (!row.exists || within >= (int32_t)run) continue;
+    const uint8_t *from = lowest + row.offset + within;
+    uint8_t *to = image_at(header, (int32_t)phase + row.image + within);
+    if (from >= header->span_begin && from + TILE_CHUNK <= header->span_end) {
+      shared_fetch(to, from);
+    } else if (WORD < TILE_CHUNK) {
+      const uint8_t *end =
+          from + TILE_CHUNK < header->span_end ? from + TILE_CHUNK : header->span_end;
+      ROLLED
+      for (const uint8_t *at = from < header->span_begin ? header->span_begin : from; at < end;
+           at += WORD)
+        *(word *)(to + (at - from)) = *(const word *)at;
+    }
+  }
+  return (int32_t)(phase + lead);
+}
+
+INLINE table_entry *gather_table(const struct tile_header *header) {
+  return (table_entry *)(shared_memory() + header->table_offset);
+}
+
+/* The table runs one vector past a period, so that a vector never has to wrap. */
+INLINE void fill_table(const struct tile_header *header, const struct tile_axes *axes) {
+  for (uint32_t entry = threadIdx.x; entry < header->period.value + LANES; entry += BLOCK_THREADS) {
+    uint32_t rest = entry;
+    int32_t place = 0;
+    UNROLL
+    for (uint32_t a = 0; a < AXES; a++) {
+      if (a >= header->run_axes) break;
+      uint32_t index = rest;
+      rest = split(&index, axes->at[a].run.extent);
+      place += (int32_t)index * axes->at[a].run.image_stride;
+    }
+    gather_table(header)[entry] = (table_entry)(place + (int32_t)rest * header->period_stride);
+  }
+}
+
+/* The word that is `lane` after `position` in the row that starts at `image`. */
+INLINE word read_word(const struct tile_header *header, int32_t image, uint32_t position,
+                      int lane) {
+  if (VARIANT == TILE_GATHER_TABLE) {
+    image += (int32_t)split(&position, header->period) * header->period_stride;
+    image += gather_table(header)[position + (uint32_t)lane];
+  } else {
+    image += (int32_t)position * header->period_stride + lane * header->period_stride;
+  }
+  return *(const word *)image_at(header, image);
+}
+
+INLINE vector read_vector(const struct tile_header *header, int32_t image, uint32_t position) {
+#if VECTOR == WORD
+  return read_word(header, image, position, 0);
+#else
+  union {
+    vector whole;
+    word words[LANES];
+    uint32_t parts[VECTOR / 4];
+  } result;
+#if VARIANT == TILE_GATHER_ADJACENT
+  const int32_t first = image + (int32_t)position * WORD;
+  uint32_t low = *(const uint32_t *)image_at(header, first & ~3);
+  UNROLL
+  for (int part = 0; part < VECTOR / 4; part++) {
+    const uint32_t high = *(const uint32_t *)image_at(header, (first & ~3) + 4 * part + 4);
+    result.parts[part] = __funnelshift_r(low, high, 8 * (uint32_t)(first & 3));
+    low = high;
+  }
+#elif WORD < 4
+  UNROLL
+  for (int part = 0; part < VECTOR / 4; part++) {
+    result.parts[part] = 0;
+    UNROLL
+    for (int i = 0; i < 4 / WORD; i++)
+      result.parts[part] += (uint32_t)read_word(header, image, position, part * 4 / WORD + i)
+                            << (8 * WORD * i);
+  }
+#else
+  UNROLL
+  for (int lane = 0; lane < LANES; lane++)
+    result.words[lane] = read_word(header, image, position, lane);
+#endif
+  return result.whole;
+#endif
+}
+
+INLINE uint32_t words_before_boundary(const uint8_t *address) {
+  return (0 - (uint32_t)(uintptr_t)address) % VECTOR / WORD;
+}
+
+INLINE void store_vectors(const struct tile_header *header, const struct tile_axes *axes,
+                          uint8_t *origin, int32_t image, uint32_t cuts, uint32_t run) {
+  const struct tile_side *side = &header->sides[TILE_DESTINATION];
+  for (uint32_t slot = threadIdx.x; slot < side->rows * side->slots.value; slot += BLOCK_THREADS) {
+    uint32_t number = slot;
+    const struct row row =
+        find_row(header, axes, TILE_DESTINATION, cuts, split(&number, side->slots));
+    uint8_t *start = origin + row.offset;
+    const uint32_t position = words_before_boundary(start) + number * LANES;
+    if (row.exists && position + LANES <= run)
+      *(vector *)((word *)start + position) = read_vector(header, image + row.image, position);
+  }
+}
+
+/* The words of each row before its first whole vector and after its last. */
+INLINE void store_edges(const struct tile_header *header, const struct tile_axes *axes,
+                        uint8_t *origin, int32_t image, uint32_t cuts, uint32_t run) {
+  const uint32_t lane = threadIdx.x % LANES;
+  for (uint32_t number = threadIdx.x / LANES; number < header->sides[TILE_DESTINATION].rows;
+       number += BLOCK_THREADS / LANES) {
+    const struct row row = find_row(header, axes, TILE_DESTINATION, cuts, number);
+    if (!row.exists) continue;
+    word *start = (word *)(origin + row.offset);
+    const uint32_t before = words_before_boundary(origin + row.offset);
+    const uint32_t head = before < run ? before : run;
+    const uint32_t tail = run - (run - head) % LANES + lane;
+    if (lane < head) start[lane] = read_word(header, image + row.image, lane, 0);
+    if (tail < run) start[tail] = read_word(header, image + row.image, tail, 0);
+  }
+}
+
+KERNEL colxchg_tile(PARAMETER struct tile_header header, PARAMETER struct tile_axes axes,
+                    PARAMETER struct tile_steps steps) {
+  const uint8_t *source = header.source;
+  uint8_t *destination = header.destination;
+  uint32_t cuts = 0, rest = blockIdx.x;
+  UNROLL
+  for (uint32_t a = 0; a < STEPS; a++) {
+    if (a >= header.steps) break;
+    uint32_t index = rest;
+    rest = split(&index, steps.at[a].count);
+    source += (int64_t)index * steps.at[a].source;
+    destination += (int64_t)index * steps.at[a].destination;
+    if (index + 1 == steps.at[a].count.value) cuts |= steps.at[a].cut;
+  }
+
+  const int32_t image = fetch_image(&header, &axes, source, cuts);
+  if (VARIANT == TILE_GATHER_TABLE) fill_table(&header, &axes);
+  shared_finish();
+
+  const struct tile_side *side = &header.sides[TILE_DESTINATION];
+  const uint32_t run = side->run - shortfall(cuts, side->run_cut_shift) * side->run_per_index;
+  store_vectors(&header, &axes, destination, image, cuts, run);
+  if (LANES > 1 && (header.misaligned || run % LANES))
+    store_edges(&header, &axes, destination, image, cuts, run);
+}

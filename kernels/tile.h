@@ -1,0 +1,84 @@
+/* The parameters of the tile kernel, which the planner fills in.
+ *
+ * A block copies one tile: a box over the axes. Seen from either side, the tile is some rows, each
+ * of which is one run of neighbouring addresses. The block fetches the source's rows into an image
+ * in shared memory, and then gathers the destination's rows from it. Every stride of the image
+ * equals the source's modulo 16, so whole aligned chunks can be fetched at any alignment, and an
+ * element's place in the image is still linear in its index. */
+#pragma once
+
+#include "prelude.h"
+
+enum {
+  TILE_CHUNK = 16,
+  /* Every axis of a tile, and of the grid of tiles, has at least two entries. */
+  TILE_MAX_AXES = 16,
+  TILE_MAX_STEPS = 31,
+  /* The last tile on an axis may be short. At most two axes are cut in this way, and a block holds
+   * both shortfalls in one word: a `cut_shift` says where an axis finds its own. */
+  TILE_CUT_BITS = 16,
+  TILE_NEVER_CUT = 32
+};
+
+/* How the elements of a destination vector lie in the image. */
+#define TILE_GATHER_STRIDED 0  /* evenly spaced */
+#define TILE_GATHER_TABLE 1    /* over several axes, so that a table gives their places */
+#define TILE_GATHER_ADJACENT 2 /* side by side, but at any alignment */
+
+/* n / value, for n below 2^31, is (n + (n * multiplier >> 32)) >> shift. */
+struct divisor {
+  uint32_t value, multiplier, shift;
+};
+
+/* An axis of the grid of tiles. */
+struct tile_step {
+  int64_t source, destination; /* bytes from one tile to the next */
+  struct divisor count;
+  uint32_t cut; /* what the last tile lacks, already shifted into place */
+};
+
+/* An axis along which one side's rows lie. */
+struct tile_row_axis {
+  int64_t stride;
+  struct divisor extent;
+  int32_t image_stride;
+  uint32_t cut_shift;
+  uint32_t unused;
+};
+
+/* An axis inside the destination's run, other than its last. */
+struct tile_run_axis {
+  struct divisor extent;
+  int32_t image_stride;
+};
+
+/* The nth axis of each of three lists, which need not be the same axis. */
+struct tile_axis {
+  struct tile_row_axis rows[2];
+  struct tile_run_axis run;
+};
+
+enum { TILE_SOURCE, TILE_DESTINATION };
+
+struct tile_side {
+  uint32_t row_axes, rows;
+  struct divisor slots;   /* chunks or vectors in a row */
+  uint32_t run;           /* bytes in the source, words in the destination */
+  uint32_t run_per_index; /* what one index of the run's last axis adds to it */
+  uint32_t run_cut_shift;
+};
+
+struct tile_header {
+  const uint8_t *source;
+  uint8_t *destination;
+  const uint8_t *span_begin, *span_end; /* no source byte outside these is read */
+  struct tile_side sides[2];
+  uint32_t steps, run_axes;
+  /* Negative strides put a row's lowest byte this far before its first element. */
+  uint32_t lead, lead_per_index;
+  struct divisor period; /* words in the destination's run for one index of its last axis */
+  int32_t period_stride; /* the image stride of that axis */
+  uint32_t swizzle_shift, swizzle_mask;
+  uint32_t table_offset; /* of the gather table, in shared memory */
+  uint32_t misaligned;   /* whether a destination row may start inside a vector */
+};

@@ -1,0 +1,94 @@
+/* Nodes of Arrow data. */
+#include "column/array.h"
+
+static void drop_array(void *array) { array_release(array); }
+
+static colxchg_status allocate(struct work *work, int64_t branch_count, int64_t buffer_count,
+                               struct array **out) {
+  struct array *array = heap_allocate(
+      sizeof *array + (size_t)(branch_count + buffer_count) * sizeof(void *), work->error);
+  if (!array) return COLXCHG_OUT_OF_MEMORY;
+  atomic_init(&array->references, 1);
+  array->branch_count = branch_count;
+  array->buffer_count = buffer_count;
+  array->buffers = (const void **)(array->branches + branch_count);
+  *out = array;
+  return work_keep(work, array, drop_array);
+}
+
+colxchg_status array_new(struct work *work, const struct type *type, int64_t length,
+                         int64_t buffer_count, struct memory *memory, struct array **out) {
+  TRY(allocate(work, type_branch_count(type), buffer_count, out));
+  (*out)->length = (*out)->declared_slots = length;
+  (*out)->null_count = type->format.layout == LAYOUT_NULL ? length : 0;
+  (*out)->memory = memory_retain(memory);
+  return COLXCHG_OK;
+}
+
+colxchg_status array_copy_node(struct work *work, const struct array *array, int64_t start,
+                               int64_t length, struct array **out) {
+  TRY(allocate(work, array->branch_count, array->buffer_count, out));
+  struct array *copy = *out;
+  copy->length = length;
+  copy->offset = array->offset + start;
+  copy->null_count = array_nulls_in(array, start, length);
+  copy->declared_slots = array->declared_slots;
+  copy->memory = memory_retain(array->memory);
+  copy->bitmap_memory = memory_retain(array->bitmap_memory);
+  for (int64_t i = 0; i < array->buffer_count; i++) copy->buffers[i] = array->buffers[i];
+  for (int64_t i = 0; i < array->branch_count; i++)
+    copy->branches[i] = array_retain(array->branches[i]);
+  return COLXCHG_OK;
+}
+
+colxchg_status array_slice(struct work *work, struct array *array, int64_t start, int64_t length,
+                           struct array **out) {
+  *out = array;
+  return length == array->length ? COLXCHG_OK : array_copy_node(work, array, start, length, out);
+}
+
+void array_set_branch(struct array *array, int64_t index, struct array *branch) {
+  struct array *previous = array->branches[index];
+  array->branches[index] = array_retain(branch);
+  array_release(previous);
+}
+
+void array_set_bitmap_memory(struct array *array, struct memory *memory) {
+  struct memory *previous = array->bitmap_memory;
+  array->bitmap_memory = memory_retain(memory);
+  memory_release(previous);
+}
+
+struct array *array_retain(struct array *array) {
+  if (array) reference_add(&array->references);
+  return array;
+}
+
+void array_release(struct array *array) {
+  if (!array || !reference_drop(&array->references)) return;
+  for (int64_t i = 0; i < array->branch_count; i++) array_release(array->branches[i]);
+  memory_release(array->memory);
+  memory_release(array->bitmap_memory);
+  heap_free(array);
+}
+
+int64_t array_nulls_in(const struct array *array, int64_t start, int64_t length) {
+  if (length == 0 || array->null_count == 0) return 0;
+  if (array->null_count == array->length) return length;
+  return start == 0 && length == array->length ? array->null_count : NULLS_UNKNOWN;
+}
+
+const uint8_t *array_validity(const struct type *type, const struct array *array) {
+  return layout_has_validity(type->format.layout) && array->null_count != 0 ? array->buffers[0]
+                                                                            : NULL;
+}
+
+colxchg_status array_visit_memory(const struct array *array, struct memory **last,
+                                  memory_visitor *visit, void *context) {
+  if (array->bitmap_memory) TRY(visit(context, array->bitmap_memory));
+  if (array->memory != *last) TRY(visit(context, array->memory));
+  *last = array->memory;
+  for (int64_t i = 0; i < array->branch_count; i++)
+    TRY(array_visit_memory(array->branches[i], last, visit, context));
+  return COLXCHG_OK;
+}

@@ -1,0 +1,46 @@
+/* One node of Arrow data. It is reference-counted, and immutable once its work has ended. Its type
+ * is kept beside it. */
+#pragma once
+
+#include "column/type.h"
+#include "device/access.h"
+
+enum { NULLS_UNKNOWN = -1 };
+
+struct array {
+  reference_count references;
+  int64_t length, offset;
+  int64_t null_count;     /* 0 whenever a layout that has a bitmap lacks it */
+  int64_t declared_slots; /* offset + length, before any slicing of ours */
+  struct memory *memory;
+  struct memory *bitmap_memory; /* the owner of bitmaps that were replaced, or NULL */
+  int64_t buffer_count;
+  const void **buffers;
+  int64_t branch_count;
+  struct array *branches[]; /* as type_branch */
+};
+
+/* A node of `length` rows with no buffer or branch set. It and the next two belong to the work. */
+colxchg_status array_new(struct work *work, const struct type *type, int64_t length,
+                         int64_t buffer_count, struct memory *memory, struct array **out);
+/* A new node for some of the rows, which may still be changed. */
+colxchg_status array_copy_node(struct work *work, const struct array *array, int64_t start,
+                               int64_t length, struct array **out);
+/* The same, but the array itself if that is all of it. */
+colxchg_status array_slice(struct work *work, struct array *array, int64_t start, int64_t length,
+                           struct array **out);
+
+void array_set_branch(struct array *array, int64_t index, struct array *branch);
+void array_set_bitmap_memory(struct array *array, struct memory *memory);
+struct array *array_retain(struct array *array);
+void array_release(struct array *array);
+
+/* The null count of some rows, as far as it is known without reading. */
+int64_t array_nulls_in(const struct array *array, int64_t start, int64_t length);
+/* NULL if no row can be null by a bitmap. */
+const uint8_t *array_validity(const struct type *type, const struct array *array);
+
+/* Visits the owner of every buffer in the tree, perhaps more than once, until a visit fails. */
+typedef colxchg_status memory_visitor(void *context, struct memory *memory);
+colxchg_status array_visit_memory(const struct array *array, struct memory **last,
+                                  memory_visitor *visit, void *context);

@@ -1,0 +1,28 @@
+/* The scans that each layout needs before its offsets or indices are followed. */
+#pragma once
+
+#include "column/array.h"
+#include "copy/scanner.h"
+
+enum { NO_TICKET = -1 };
+
+/* Counts the nulls in some rows of an array that has a bitmap. */
+colxchg_status check_nulls(struct scanner *scanner, const struct array *array, int64_t start,
+                           int64_t length, int64_t *ticket);
+/* Finds and checks what some rows reach in the array's children or data buffers. Of offsets it
+ * reads only the two ends. The ticket is NO_TICKET if there is nothing to ask. */
+colxchg_status check_reach(struct scanner *scanner, const struct type *type,
+                           const struct array *array, int64_t start, int64_t length,
+                           int64_t *ticket);
+/* Checks a dictionary's indices, or every offset, or the order of run ends. */
+colxchg_status check_entries(struct scanner *scanner, const struct type *type,
+                             const struct array *array, int64_t start, int64_t length,
+                             int64_t *ticket);
+/* Checks the bytes of strings whose reach and entries were found good. */
+colxchg_status check_bytes(struct scanner *scanner, const struct type *type,
+                           const struct array *array, int64_t start, int64_t length,
+                           int64_t *ticket);
+
+/* After the run: describes the ticket's fault, if any, numbering its rows from `first_row`. */
+colxchg_status check_verdict(const struct scanner *scanner, int64_t ticket, const struct path *path,
+                             int64_t first_row);

@@ -1,0 +1,44 @@
+/* The handle. */
+#pragma once
+
+#include "column/array.h"
+#include "core/strided.h"
+
+struct colxchg_column {
+  reference_count references;
+  colxchg_device device; /* it may differ from its memory's, as device_serves_as allows */
+  int64_t length;
+  bool read_only;
+
+  /* The Arrow form, if `type` is set. */
+  struct type *type;
+  int64_t chunk_count;
+  struct array **chunks;
+
+  /* The tensor form otherwise. */
+  struct memory *memory;
+  colxchg_view view;
+  int64_t element_size;
+};
+
+/* Both retain what they are given. The column belongs to the work. */
+colxchg_status column_of_tensor(struct work *work, const struct strided *view,
+                                struct memory *memory, bool read_only, colxchg_column **out);
+colxchg_status column_of_chunks(struct work *work, struct type *type, colxchg_device device,
+                                int64_t count, struct array *const *chunks, colxchg_column **out);
+/* Hands a reference to the work. */
+colxchg_status column_keep(struct work *work, colxchg_column *column);
+/* Ends the work, and on success gives the caller a reference to `result`. */
+colxchg_status column_deliver(struct work *work, colxchg_status status, colxchg_column *result,
+                              colxchg_column **out);
+
+void column_strided(const colxchg_column *column, struct strided *out);
+/* Where the options put the result. */
+colxchg_device column_target(const struct work *work, const colxchg_column *column);
+
+colxchg_status column_visit_memory(const colxchg_column *column, memory_visitor *visit,
+                                   void *context);
+/* work_read, for all of the column's memory. */
+colxchg_status column_read(struct work *work, const colxchg_column *column);
+/* work_wait, for all of it, as memory on `device`. */
+colxchg_status column_wait(struct work *work, const colxchg_column *column, colxchg_device device);

@@ -1,0 +1,152 @@
+/* Merges the dictionaries of a join. Values are compared on the host and numbered by their first
+ * appearance; the merged dictionary is then gathered from the originals, wherever they lie. */
+#include <string.h>
+
+#include "column/gather.h"
+#include "column/gather_job.h"
+#include "column/validate.h"
+#include "column/value.h"
+#include "core/hash.h"
+#include "core/integer.h"
+
+/* The distinct values so far, in a hash table with open addressing. */
+struct numbering {
+  struct vector bytes; /* their encodings, end to end */
+  struct vector runs;  /* of struct piece: where they first appeared */
+  int64_t count, capacity;
+  int64_t *starts; /* of each encoding, and the end of the last */
+  int64_t *slots;  /* a value's number plus one */
+};
+
+static bool same_array(const struct array *a, const struct array *b) {
+  if (a == b) return true;
+  if (a->length != b->length || a->offset != b->offset || a->buffer_count != b->buffer_count ||
+      memcmp(a->buffers, b->buffers, (size_t)a->buffer_count * sizeof(void *)) != 0)
+    return false;
+  for (int64_t i = 0; i < a->branch_count; i++)
+    if (!same_array(a->branches[i], b->branches[i])) return false;
+  return true;
+}
+
+/* Whether a piece's dictionary is not that of the piece before it. */
+static bool starts_dictionary(const struct job *job, int64_t index) {
+  return index == 0 || !same_array(job->pieces[index].array->branches[0],
+                                   job->pieces[index - 1].array->branches[0]);
+}
+
+bool dictionaries_differ(const struct job *job) {
+  for (int64_t i = 1; i < job->piece_count; i++)
+    if (starts_dictionary(job, i)) return true;
+  return false;
+}
+
+/* Numbers the value whose encoding was just appended. */
+static int64_t number_last(struct numbering *numbering) {
+  const char *bytes = numbering->bytes.items;
+  const int64_t start = numbering->starts[numbering->count], size = numbering->bytes.count - start;
+  for (uint64_t slot = hash_bytes(HASH_SEED, bytes + start, (size_t)size);; slot++) {
+    int64_t *entry = &numbering->slots[slot % (uint64_t)numbering->capacity];
+    if (*entry == 0) {
+      *entry = ++numbering->count;
+      numbering->starts[numbering->count] = start + size;
+      return *entry - 1;
+    }
+    const int64_t *other = &numbering->starts[*entry - 1];
+    if (other[1] - other[0] == size && memcmp(bytes + other[0], bytes + start, (size_t)size) == 0) {
+      numbering->bytes.count = start;
+      return *entry - 1;
+    }
+  }
+}
+
+static colxchg_status number_values(struct gather *gather, const struct job *job,
+                                    struct numbering *numbering, const struct array *on_host,
+                                    struct array *original, int64_t *numbers) {
+  colxchg_error *error = gather->work->error;
+  for (int64_t row = 0; row < original->length; row++) {
+    const int64_t known = numbering->count;
+    TRY(value_encode(job->type->dictionary, on_host, row, &numbering->bytes, error));
+    numbers[row] = number_last(numbering);
+    if ((job->type->field.flags & ARROW_FLAG_DICTIONARY_ORDERED) && row > 0 &&
+        numbers[row] < numbers[row - 1])
+      return FAIL_AT(error, &job->path, COLXCHG_UNSUPPORTED,
+                     "its chunks have ordered dictionaries, and merging them would change an "
+                     "order; give them one dictionary, or keep the chunks");
+    if (numbering->count == known) continue;
+    struct piece *run = numbering->runs.count
+                            ? (struct piece *)numbering->runs.items + numbering->runs.count - 1
+                            : NULL;
+    if (!run || run->array != original || run->start + run->length != row) {
+      run = vector_grow(&numbering->runs, sizeof *run, 1, error);
+      if (!run) return COLXCHG_OUT_OF_MEMORY;
+      *run = (struct piece){.array = original, .start = row};
+    }
+    run->length++;
+  }
+  return COLXCHG_OK;
+}
+
+static colxchg_status emit_indices(struct gather *gather, struct job *job,
+                                   struct numbering *numbering, struct array **on_host) {
+  const struct format *format = &job->type->format;
+  const int64_t bits = 8 * format->width - (format->dtype.code == COLXCHG_DTYPE_INT);
+  int64_t table = 0;
+  TRY(packer_start(gather->packer, &job->made->buffers[1]));
+  for (int64_t i = 0; i < job->piece_count; i++) {
+    const struct piece *piece = &job->pieces[i];
+    struct array *original = piece->array->branches[0];
+    if (starts_dictionary(job, i)) {
+      int64_t *numbers = work_temporary(gather->work, original->length, sizeof *numbers);
+      if (!numbers) return COLXCHG_OUT_OF_MEMORY;
+      TRY(number_values(gather, job, numbering, *on_host++, original, numbers));
+      TRY(packer_share_table(gather->packer, numbers, (size_t)original->length * sizeof *numbers,
+                             &table));
+    }
+    TRY(packer_add(gather->packer,
+                   (struct pack_segment){.kind = PACK_INDICES,
+                                         .width = (int32_t)format->width,
+                                         .source = piece->array->buffers[1],
+                                         .keys = array_validity(job->type, piece->array),
+                                         .first = piece_slot(piece),
+                                         .table = table},
+                   piece->length, NULL, 0));
+  }
+  if (bits < 63 && numbering->count > INT64_C(1) << bits)
+    return FAIL_AT(
+        gather->work->error, &job->path, COLXCHG_UNSUPPORTED,
+        "merged, its dictionaries have %" PRId64
+        " values, which overflow indices of type %s; keep it in chunks, or widen the indices",
+        numbering->count, dtype_label(format->dtype).text);
+  struct job *values = NULL;
+  TRY(gather_branch(gather, job, 0, numbering->runs.count, &values));
+  if (numbering->runs.count)
+    memcpy(values->pieces, numbering->runs.items,
+           (size_t)numbering->runs.count * sizeof(struct piece));
+  return COLXCHG_OK;
+}
+
+colxchg_status dictionaries_merge(struct gather *gather, struct job *job) {
+  struct work *work = gather->work;
+  const struct path path = path_of_branch(&job->path, job->type, 0);
+  struct array **originals = work_temporary(work, 2 * job->piece_count, sizeof(struct array *));
+  if (!originals) return COLXCHG_OUT_OF_MEMORY;
+  int64_t count = 0, values = 0;
+  for (int64_t i = 0; i < job->piece_count; i++)
+    if (starts_dictionary(job, i))
+      values = smaller(values + (originals[count++] = job->pieces[i].array->branches[0])->length,
+                       SIZE_LIMIT);
+  struct array **on_host = device_is_cpu(gather->from) ? originals : originals + count;
+  TRY(validate_chunks(work, job->type->dictionary, &path, gather->from, count, originals));
+  if (on_host != originals)
+    TRY(gather_chunks(work, job->type->dictionary, &path, DEVICE_CPU, gather->from, count,
+                      originals, false, on_host));
+
+  struct numbering numbering = {.capacity = 2 * values + 1};
+  numbering.slots = work_temporary(work, numbering.capacity + values + 1, sizeof(int64_t));
+  if (!numbering.slots) return COLXCHG_OUT_OF_MEMORY;
+  numbering.starts = numbering.slots + numbering.capacity;
+  const colxchg_status status = emit_indices(gather, job, &numbering, on_host);
+  vector_free(&numbering.bytes);
+  vector_free(&numbering.runs);
+  return status;
+}

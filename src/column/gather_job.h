@@ -1,0 +1,47 @@
+/* What gather.c, which schedules a deep copy, shares with the code for each layout. */
+#pragma once
+
+#include "column/check.h"
+#include "copy/packer.h"
+
+struct piece {
+  struct array *array;
+  int64_t start, length;
+  int64_t ticket; /* of the scan that found its reach */
+};
+
+/* One new array. */
+struct job {
+  struct job *next;
+  const struct type *type;
+  struct path path;
+  struct job *parent;
+  int64_t index; /* among its parent's branches, or among the roots */
+  struct array *made;
+  int64_t piece_count;
+  struct piece pieces[];
+};
+
+struct gather {
+  struct work *work;
+  colxchg_device from;
+  struct scanner *scanner;
+  struct packer *packer;
+  struct job *first, **end;
+};
+
+/* Queues the job for a branch of `parent`. The caller fills in its pieces. */
+colxchg_status gather_branch(struct gather *gather, struct job *parent, int64_t index,
+                             int64_t piece_count, struct job **out);
+
+/* Makes a job's node, lays out its buffers and queues its branches. Its scans have run. */
+colxchg_status gather_emit(struct gather *gather, struct job *job);
+
+/* Whether the pieces of a dictionary column have different dictionaries. */
+bool dictionaries_differ(const struct job *job);
+/* Lays out the indices for one dictionary that has each value once, and queues that. */
+colxchg_status dictionaries_merge(struct gather *gather, struct job *job);
+
+static inline int64_t piece_slot(const struct piece *piece) {
+  return piece->array->offset + piece->start;
+}

@@ -1,0 +1,67 @@
+/* The steps that every import shares. */
+#include "column/import.h"
+
+#include "column/move.h"
+
+colxchg_status import_readiness(struct work *work, struct memory *memory, void *sync_event,
+                                bool by_stream) {
+  if (device_is_cpu(memory->device) || (work->options.flags & COLXCHG_FLAG_NO_SYNC))
+    return COLXCHG_OK;
+  struct event *event = NULL;
+  if (sync_event) {
+    TRY(event_borrow(memory->device, sync_event, &event, work->error));
+    memory->ready = event;
+  } else if (by_stream && (device_is_cuda(memory->device) || work->options.stream)) {
+    /* The stream is the producer's, unless its memory is such that any GPU reaches it. */
+    const colxchg_device target = work->options.device;
+    TRY(work_bind(work, memory->device,
+                  target.type == COLXCHG_DEVICE_CUDA ? target : memory->device));
+    TRY(work_record(work, &event));
+    memory->ready = event_retain(event);
+  }
+  return COLXCHG_OK;
+}
+
+colxchg_status import_finish(struct work *work, colxchg_status status, colxchg_column *column,
+                             struct memory *memory, void (*release)(void *), void *context,
+                             colxchg_column **out) {
+  if (!status && work->queue.backend &&
+      devices_are_two_gpus(column->device, work->options.device)) {
+    /* The stream belongs to the producer's GPU, so the target's works on its legacy stream. */
+    work->queue.backend->leave(&work->queue);
+    work->queue.stream = NULL;
+  }
+  if (!status) status = column_move(work, column, column_target(work, column), false, &column);
+  status = work_commit(work, status);
+  if (!status) {
+    memory->release = release;
+    memory->context = context;
+  }
+  return column_deliver(work, status, column, out);
+}
+
+colxchg_status import_view(const colxchg_view *view, int flags, bool read_only, const char *field,
+                           void (*release)(void *), void *context, const colxchg_options *options,
+                           colxchg_column **out, colxchg_error *error) {
+  REQUIRE(error, out);
+  struct strided strided;
+  struct work work;
+  TRY(strided_from_view(view, flags, field, &strided, error));
+  TRY(work_begin(&work, options, error));
+  struct memory *memory = NULL;
+  colxchg_column *column = NULL;
+  colxchg_status status = work_wrap(&work, strided.device, strided_span(&strided), &memory);
+  if (!status) memory->base = view->data;
+  if (!status) status = import_readiness(&work, memory, NULL, strided.count > 0);
+  if (!status)
+    status = column_of_tensor(&work, &strided, memory,
+                              read_only || (work.options.flags & COLXCHG_FLAG_READ_ONLY), &column);
+  return import_finish(&work, status, column, memory, release, context, out);
+}
+
+colxchg_status colxchg_from_view(const colxchg_view *view, void (*release)(void *context),
+                                 void *context, const colxchg_options *options,
+                                 colxchg_column **out, colxchg_error *error) {
+  REQUIRE(error, view);
+  return import_view(view, 0, false, "view", release, context, options, out, error);
+}

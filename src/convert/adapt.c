@@ -1,0 +1,170 @@
+/* Rewrites the nodes of an export. Values are never copied; for cuDF, bitmaps may be. */
+#include "convert/adapt.h"
+
+#include "column/check.h"
+#include "column/gather.h"
+#include "copy/packer.h"
+#include "core/integer.h"
+
+/* A new node that is finished once its nulls are counted. */
+struct unfinished {
+  struct unfinished *next;
+  const struct type *type;
+  struct array *array;
+  int64_t ticket;
+  bool repacked;
+};
+
+struct adapting {
+  struct work *work;
+  colxchg_column *column;
+  bool counts, for_cudf;
+  struct scanner *scanner;
+  struct unfinished *unfinished;
+};
+
+static colxchg_status count_nulls(struct adapting *adapting, const struct array *array,
+                                  int64_t *ticket) {
+  if (!adapting->scanner) {
+    TRY(column_read(adapting->work, adapting->column));
+    TRY(scanner_new(adapting->work, adapting->column->device, &adapting->scanner));
+  }
+  return check_nulls(adapting->scanner, array, 0, array->length, ticket);
+}
+
+static colxchg_status finish_later(struct adapting *adapting, const struct type *type,
+                                   struct array *array) {
+  struct unfinished *node = work_temporary(adapting->work, 1, sizeof *node);
+  if (!node) return COLXCHG_OUT_OF_MEMORY;
+  *node = (struct unfinished){adapting->unfinished, type, array, NO_TICKET, false};
+  adapting->unfinished = node;
+  return array->null_count == NULLS_UNKNOWN ? count_nulls(adapting, array, &node->ticket)
+                                            : COLXCHG_OK;
+}
+
+/* A record batch may have no offset, and DuckDB misreads a sparse union that has one. */
+static bool slices_its_children(const struct adapting *adapting, const struct type *type,
+                                const struct array *array, bool is_root) {
+  if (type->format.layout == LAYOUT_SPARSE_UNION)
+    return array->offset > 0 && !device_has_handles(adapting->column->device);
+  if (!is_root || type->format.layout != LAYOUT_STRUCT || array->null_count != 0) return false;
+  for (int64_t i = 0; i < array->branch_count; i++)
+    if (array->branches[i]->length != array->length) return true;
+  return array->offset > 0;
+}
+
+static colxchg_status adapt(struct adapting *adapting, const struct type *type,
+                            const struct path *path, struct array *array, struct array **out) {
+  struct work *work = adapting->work;
+  const enum layout layout = type->format.layout;
+  const colxchg_device device = adapting->column->device;
+  if (layouts[layout].roles[1] == BUFFER_OFFSETS && !array->buffers[1] && device_is_cuda(device)) {
+    /* An empty array may come without its one offset, but may not leave so. */
+    TRY(column_read(work, adapting->column));
+    TRY(gather_chunks(work, type, path, device, device, 1, &array, true, &array));
+  }
+  if (adapting->for_cudf && array->offset + array->length > INT32_MAX)
+    return FAIL_AT(work->error, path, COLXCHG_UNSUPPORTED,
+                   "it reaches row %" PRId64
+                   ", and cuDF stops at 2^31 - 1; export copies of smaller slices",
+                   array->offset + array->length);
+  const bool pushes = slices_its_children(adapting, type, array, !path->parent);
+  const bool unfinished =
+      layout_has_validity(layout) &&
+      (adapting->for_cudf || (adapting->counts && array->null_count == NULLS_UNKNOWN));
+  *out = array;
+  if (pushes || unfinished) TRY(array_copy_node(work, array, 0, array->length, out));
+  if (pushes) {
+    (*out)->buffers[0] = layout == LAYOUT_STRUCT || !array->length
+                             ? NULL
+                             : (const char *)array->buffers[0] + array->offset;
+    (*out)->offset = 0;
+  }
+  if (unfinished) TRY(finish_later(adapting, type, *out));
+  for (int64_t i = 0; i < array->branch_count; i++) {
+    const struct path branch_path = path_of_branch(path, type, i);
+    struct array *branch = array->branches[i];
+    if (pushes) TRY(array_slice(work, branch, array->offset, array->length, &branch));
+    TRY(adapt(adapting, type_branch(type, i), &branch_path, branch, &branch));
+    if (branch == array->branches[i]) continue;
+    if (*out == array) TRY(array_copy_node(work, array, 0, array->length, out));
+    array_set_branch(*out, i, branch);
+  }
+  return COLXCHG_OK;
+}
+
+/* Only in memory that we laid out is a bitmap known to be aligned and padded. */
+static bool needs_padding(const struct array *array, int buffer) {
+  const struct memory *owner =
+      buffer == 0 && array->bitmap_memory ? array->bitmap_memory : array->memory;
+  return array->buffers[buffer] && array->length &&
+         (!owner->data || (uintptr_t)array->buffers[buffer] % BLOCK_ALIGNMENT);
+}
+
+static colxchg_status pad_bitmaps(struct adapting *adapting) {
+  struct work *work = adapting->work;
+  struct packer *packer = NULL;
+  for (struct unfinished *node = adapting->unfinished; node; node = node->next) {
+    struct array *array = node->array;
+    const bool holds_bits = node->type->format.layout == LAYOUT_BOOL;
+    if (array->null_count == 0) array->buffers[0] = NULL;
+    node->repacked = needs_padding(array, 0) || (holds_bits && needs_padding(array, 1));
+    if (node->repacked && !packer) {
+      TRY(work_may_copy(
+          work, COLXCHG_REASON_PADDING,
+          "cuDF reads bitmaps in whole words, and a producer's are not known to be padded"));
+      TRY(column_read(work, adapting->column));
+      TRY(packer_new(work, &packer));
+    }
+    for (int buffer = 0; node->repacked && buffer <= holds_bits; buffer++) {
+      if (!array->buffers[buffer]) continue;
+      TRY(packer_start(packer, &array->buffers[buffer]));
+      TRY(packer_add_bits(packer, array->buffers[buffer], 0, array->offset + array->length));
+    }
+  }
+  if (!packer) return COLXCHG_OK;
+  struct memory *memory = NULL;
+  TRY(packer_run(packer, adapting->column->device, adapting->column->device, &memory));
+  for (const struct unfinished *node = adapting->unfinished; node; node = node->next)
+    if (node->repacked) array_set_bitmap_memory(node->array, memory);
+  return COLXCHG_OK;
+}
+
+/* Whether a root struct has nulls decides where its offset goes, so it is counted first. */
+static colxchg_status count_root(struct adapting *adapting, struct array **root) {
+  int64_t ticket = NO_TICKET;
+  TRY(count_nulls(adapting, *root, &ticket));
+  TRY(scanner_run(adapting->scanner));
+  TRY(array_copy_node(adapting->work, *root, 0, (*root)->length, root));
+  (*root)->null_count = scanner_result(adapting->scanner, ticket)->count;
+  return COLXCHG_OK;
+}
+
+colxchg_status adapt_for_consumers(struct work *work, colxchg_column *column,
+                                   colxchg_column **out) {
+  const uint64_t flags = work->options.flags;
+  struct adapting adapting = {.work = work,
+                              .column = column,
+                              .counts = flags & (COLXCHG_FLAG_COUNT_NULLS | COLXCHG_FLAG_CUDF),
+                              .for_cudf = flags & COLXCHG_FLAG_CUDF};
+  const struct path path = path_of_root(column->type);
+  const bool is_table = column->type->format.layout == LAYOUT_STRUCT;
+  struct array *root = column->chunks[0];
+  if (is_table && adapting.counts && root->null_count == NULLS_UNKNOWN)
+    TRY(count_root(&adapting, &root));
+  if (is_table && adapting.for_cudf && root->null_count)
+    return FAIL(work->error, COLXCHG_HAS_NULLS,
+                "the root struct has %" PRId64
+                " nulls, which cuDF would ignore; make it a child of a table",
+                root->null_count);
+  TRY(adapt(&adapting, column->type, &path, root, &root));
+  if (adapting.scanner) TRY(scanner_run(adapting.scanner));
+  for (const struct unfinished *node = adapting.unfinished; node; node = node->next)
+    if (node->ticket != NO_TICKET)
+      node->array->null_count = scanner_result(adapting.scanner, node->ticket)->count;
+  if (adapting.for_cudf) TRY(pad_bitmaps(&adapting));
+  *out = column;
+  return root == column->chunks[0]
+             ? COLXCHG_OK
+             : column_of_chunks(work, column->type, column->device, 1, &root, out);
+}

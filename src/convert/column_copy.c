@@ -1,0 +1,32 @@
+/* A copy from one column into another. */
+#include "column/move.h"
+#include "convert/to_tensor.h"
+#include "copy/copy.h"
+
+static colxchg_status copy_columns(struct work *work, colxchg_column *dst, colxchg_column *src) {
+  /* The call is itself the request for a copy. */
+  work->options.copy = COLXCHG_COPY_IF_NEEDED;
+  TRY(move_within_reach(work, &src, dst->device));
+  TRY(work_bind(work, dst->device, src->device));
+  TRY(column_to_tensor(work, src, src->device, &src));
+  struct strided destination, source;
+  column_strided(dst, &destination);
+  column_strided(src, &source);
+  TRY(copy_check(&destination, &source, work->error));
+  TRY(column_read(work, src));
+  TRY(work_write(work, dst->memory, dst->device));
+  return copy_views(work, &destination, &source);
+}
+
+colxchg_status colxchg_column_copy(colxchg_column *dst, colxchg_column *src,
+                                   const colxchg_options *options, colxchg_error *error) {
+  REQUIRE(error, dst);
+  REQUIRE(error, src);
+  if (dst->read_only)
+    return FAIL(error, COLXCHG_UNSUPPORTED,
+                "dst is read-only, as are all Arrow data and all legacy DLPack imports; copy into "
+                "a writable tensor");
+  struct work work;
+  TRY(work_begin(&work, options, error));
+  return work_end(&work, copy_columns(&work, dst, src));
+}

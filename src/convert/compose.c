@@ -1,0 +1,153 @@
+/* A table from its columns, and a column from its chunks. */
+#include "convert/compose.h"
+
+#include "convert/to_arrow.h"
+#include "core/integer.h"
+
+/* Puts every input in its Arrow form, on one device. */
+static colxchg_status unify(struct work *work, int64_t count, colxchg_column *const *inputs,
+                            const char *field, colxchg_device *device, colxchg_column ***out) {
+  if (count < 0 || (count > 0 && !inputs))
+    return FAIL(work->error, COLXCHG_INVALID,
+                "count is %" PRId64 " and %s is %s; pass that many columns", count, field,
+                inputs ? "set" : "NULL");
+  *device = work->options.device.type ? work->options.device : DEVICE_CPU;
+  for (int64_t i = 0; i < count; i++) {
+    if (!inputs[i])
+      return FAIL(work->error, COLXCHG_INVALID, "%s[%" PRId64 "] is NULL; pass a column", field, i);
+    if (i == 0) *device = column_target(work, inputs[0]);
+    if (!work->options.device.type && !device_equal(inputs[i]->device, *device))
+      return FAIL(work->error, COLXCHG_INVALID,
+                  "%s[%" PRId64 "] is on %s and the first on %s; name one device for them all",
+                  field, i, device_label(inputs[i]->device).text, device_label(*device).text);
+  }
+  *out = work_temporary(work, count, sizeof(colxchg_column *));
+  if (!*out) return COLXCHG_OUT_OF_MEMORY;
+  for (int64_t i = 0; i < count; i++) {
+    /* The policy "always" applies to each. */
+    work->copied = false;
+    const colxchg_status status = column_to_arrow(work, inputs[i], *device, false, &(*out)[i]);
+    if (status) error_prefix(work->error, "%s[%" PRId64 "]", field, i);
+    TRY(status);
+  }
+  return COLXCHG_OK;
+}
+
+static colxchg_status struct_type(struct work *work, int64_t count, colxchg_column *const *children,
+                                  const char *const *names, struct type **out) {
+  struct type **types = work_temporary(work, count, sizeof(struct type *));
+  if (!types) return COLXCHG_OUT_OF_MEMORY;
+  for (int64_t i = 0; i < count; i++) {
+    struct type *type = children[i]->type;
+    if (children[i]->length != children[0]->length)
+      return FAIL(work->error, COLXCHG_INVALID,
+                  "children[%" PRId64 "] has %" PRId64 " rows and the first has %" PRId64
+                  "; make them equal",
+                  i, children[i]->length, children[0]->length);
+    if (names && !names[i])
+      return FAIL(work->error, COLXCHG_INVALID,
+                  "names[%" PRId64 "] is NULL; name every child, or pass no names", i);
+    TRY(type_rename(work, type, names ? names[i] : type->field.name, type->field.flags, &types[i]));
+  }
+  return type_new(work, (struct field){.format = "+s", .name = ""}, count, types, NULL, out);
+}
+
+/* How far a child has been used: a chunk, and a row in it. */
+struct cursor {
+  int64_t chunk, row;
+};
+
+static colxchg_status from_children(struct work *work, int64_t count, colxchg_column *const *inputs,
+                                    const char *const *names, colxchg_column **out) {
+  colxchg_column **children = NULL;
+  colxchg_device device;
+  struct type *type = NULL;
+  struct memory *nothing = NULL;
+  TRY(unify(work, count, inputs, "children", &device, &children));
+  TRY(struct_type(work, count, children, names, &type));
+  TRY(work_wrap(work, device, 0, &nothing));
+  int64_t most_chunks = 1, chunk_count = 0, rows_left = count ? children[0]->length : 0;
+  bool all_have_chunks = true;
+  for (int64_t i = 0; i < count; i++) {
+    most_chunks += children[i]->chunk_count;
+    all_have_chunks &= children[i]->chunk_count > 0;
+  }
+  struct cursor *cursors = work_temporary(work, count, sizeof *cursors);
+  struct array **chunks =
+      cursors ? work_temporary(work, most_chunks, sizeof(struct array *)) : NULL;
+  if (!chunks) return COLXCHG_OUT_OF_MEMORY;
+  while (rows_left > 0 || (chunk_count == 0 && all_have_chunks)) {
+    int64_t length = rows_left;
+    for (int64_t i = 0; i < count && rows_left > 0; i++) {
+      while (cursors[i].row == children[i]->chunks[cursors[i].chunk]->length)
+        cursors[i] = (struct cursor){cursors[i].chunk + 1, 0};
+      length = smaller(length, children[i]->chunks[cursors[i].chunk]->length - cursors[i].row);
+    }
+    struct array *chunk = NULL, *child = NULL;
+    TRY(array_new(work, type, length, layouts[LAYOUT_STRUCT].buffers, nothing, &chunk));
+    for (int64_t i = 0; i < count; i++) {
+      TRY(array_slice(work, children[i]->chunks[cursors[i].chunk], cursors[i].row, length, &child));
+      array_set_branch(chunk, i, child);
+      cursors[i].row += length;
+    }
+    chunks[chunk_count++] = chunk;
+    rows_left -= length;
+  }
+  return column_of_chunks(work, type, device, chunk_count, chunks, out);
+}
+
+colxchg_status columns_chain(struct work *work, struct type *type, colxchg_device device,
+                             int64_t count, colxchg_column *const *columns, colxchg_column **out) {
+  int64_t total = 0;
+  for (int64_t i = 0; i < count; i++) total += columns[i]->chunk_count;
+  struct array **chunks = work_temporary(work, total, sizeof(struct array *));
+  if (!chunks) return COLXCHG_OUT_OF_MEMORY;
+  for (int64_t i = 0, next = 0; i < count; i++)
+    for (int64_t chunk = 0; chunk < columns[i]->chunk_count; chunk++)
+      chunks[next++] = columns[i]->chunks[chunk];
+  return column_of_chunks(work, type, device, total, chunks, out);
+}
+
+static colxchg_status from_chunks(struct work *work, int64_t count, colxchg_column *const *inputs,
+                                  colxchg_column **out) {
+  if (count < 1)
+    return FAIL(work->error, COLXCHG_INVALID,
+                "count is %" PRId64 "; pass at least one chunk, to give the type", count);
+  colxchg_column **columns = NULL;
+  colxchg_device device;
+  TRY(unify(work, count, inputs, "chunks", &device, &columns));
+  struct type *type = columns[0]->type;
+  int64_t flags = 0;
+  for (int64_t i = 0; i < count; i++) {
+    if (!type_matches(type, columns[i]->type))
+      return FAIL(work->error, COLXCHG_INVALID,
+                  "chunks[%" PRId64 "] (format \"%.80s\") differs in type from the first "
+                                    "(\"%.80s\"), perhaps in a child; cast them to one type",
+                  i, columns[i]->type->field.format, type->field.format);
+    flags |= columns[i]->type->field.flags;
+  }
+  TRY(type_rename(work, type, type->field.name, flags, &type));
+  return columns_chain(work, type, device, count, columns, out);
+}
+
+colxchg_status colxchg_from_children(int64_t count, colxchg_column *const *children,
+                                     const char *const *names, const colxchg_options *options,
+                                     colxchg_column **out, colxchg_error *error) {
+  REQUIRE(error, out);
+  struct work work;
+  colxchg_column *result = NULL;
+  TRY(work_begin(&work, options, error));
+  const colxchg_status status = from_children(&work, count, children, names, &result);
+  return column_deliver(&work, status, result, out);
+}
+
+colxchg_status colxchg_from_chunks(int64_t count, colxchg_column *const *chunks,
+                                   const colxchg_options *options, colxchg_column **out,
+                                   colxchg_error *error) {
+  REQUIRE(error, out);
+  struct work work;
+  colxchg_column *result = NULL;
+  TRY(work_begin(&work, options, error));
+  const colxchg_status status = from_chunks(&work, count, chunks, &result);
+  return column_deliver(&work, status, result, out);
+}

@@ -1,0 +1,142 @@
+/* Measures one level of nesting at a time, for all chunks together. */
+#include "convert/nest_measure.h"
+
+#include "column/check.h"
+#include "core/integer.h"
+
+struct measuring {
+  struct work *work;
+  const colxchg_column *column;
+  enum null_policy policy;
+  struct tensor_type *type;
+  struct nests *nests;
+  struct scanner *scanner; /* made on first need, since a device may not be readable */
+  int depth;
+};
+
+static bool has_offsets(const struct measuring *measuring) {
+  const enum layout layout = measuring->type->levels[measuring->depth]->format.layout;
+  return layout == LAYOUT_LIST || layout == LAYOUT_LIST_VIEW;
+}
+
+static colxchg_status note_nulls(struct measuring *measuring, struct nest *nest) {
+  nest->dense = false;
+  measuring->nests->has_nulls = true;
+  if (measuring->policy != NULLS_REFUSED) return COLXCHG_OK;
+  return FAIL_AT(measuring->work->error, &measuring->type->paths[measuring->depth],
+                 COLXCHG_HAS_NULLS,
+                 "the data has nulls, which a tensor cannot hold; give a fill value, and take the "
+                 "validity as a mask");
+}
+
+static colxchg_status ask(struct measuring *measuring, struct nest *nest) {
+  const struct type *type = measuring->type->levels[measuring->depth];
+  const struct array *array = nest->array;
+  const int64_t positions = nest->rows * measuring->nests->row_size;
+  struct nest_level *level = &nest->levels[measuring->depth];
+  *level = (struct nest_level){.validity = array_validity(type, array), .offset = array->offset};
+  nest->ticket = NO_TICKET;
+  if (has_offsets(measuring)) {
+    level->offsets = array->buffers[1];
+    level->sizes = type->format.layout == LAYOUT_LIST_VIEW ? array->buffers[2] : NULL;
+    level->width = (int32_t)type->format.width;
+    level->child_length = array->branches[0]->length;
+  } else {
+    if (!level->validity || (measuring->policy != NULLS_REFUSED && !nest->dense)) return COLXCHG_OK;
+    const int64_t known =
+        nest->dense ? array_nulls_in(array, nest->start, positions) : NULLS_UNKNOWN;
+    if (known != NULLS_UNKNOWN) return known ? note_nulls(measuring, nest) : COLXCHG_OK;
+  }
+  if (positions == 0) return COLXCHG_OK;
+  if (!measuring->scanner) {
+    TRY(column_read(measuring->work, measuring->column));
+    TRY(scanner_new(measuring->work, measuring->column->device, &measuring->scanner));
+  }
+  if (!level->offsets && nest->dense)
+    return check_nulls(measuring->scanner, array, nest->start, positions, &nest->ticket);
+  const struct scan_task task = {.kind = SCAN_MEASURE,
+                                 .rows = positions,
+                                 .limit = measuring->nests->row_size,
+                                 .flag = measuring->depth,
+                                 .keys = 1};
+  return scanner_add(measuring->scanner, task, nest->levels,
+                     (size_t)(measuring->depth + 1) * sizeof *level, &nest->ticket);
+}
+
+/* Takes the answers, and finds the one length of this level's lists. */
+static colxchg_status answer(struct measuring *measuring, int64_t *extent) {
+  const struct path *path = &measuring->type->paths[measuring->depth];
+  struct scan_result lengths = scan_nothing();
+  int64_t first_row = 0;
+  for (struct nest *nest = measuring->nests->at;
+       nest < measuring->nests->at + measuring->nests->count; first_row += nest++->rows) {
+    if (nest->ticket == NO_TICKET) continue;
+    TRY(check_verdict(measuring->scanner, nest->ticket, path, first_row));
+    const struct scan_result *result = scanner_result(measuring->scanner, nest->ticket);
+    if (result->count) TRY(note_nulls(measuring, nest));
+    if (!has_offsets(measuring)) continue;
+    scan_bound(&lengths, result->low, result->high);
+    nest->dense &= result[1].low == result[1].high;
+    nest->start = nest->dense ? result[1].low : 0;
+  }
+  if (lengths.low < lengths.high)
+    return FAIL_AT(
+        measuring->work->error, path, COLXCHG_UNSUPPORTED,
+        "its lists have %" PRId64 " to %" PRId64
+        " entries, and a tensor needs one length; take its parts (offsets, values), or pad it",
+        lengths.low, lengths.high);
+  *extent = larger(lengths.high, 0);
+  return COLXCHG_OK;
+}
+
+static colxchg_status descend(struct measuring *measuring, int64_t extent) {
+  struct tensor_type *type = measuring->type;
+  struct nests *nests = measuring->nests;
+  if (has_offsets(measuring))
+    type->shape[type->first_axes[measuring->depth]] = extent;
+  else
+    extent = type->levels[measuring->depth]->format.width;
+  int64_t bytes = larger(type->shape[0], 1) * type->element_size;
+  for (int axis = 1; axis < type->first_axes[measuring->depth + 1]; axis++)
+    if (!multiply_within_limit(bytes, larger(type->shape[axis], 1), &bytes))
+      return FAIL_AT(measuring->work->error, &type->paths[measuring->depth], COLXCHG_UNSUPPORTED,
+                     "as a tensor it has 2^60 bytes or more; work on slices");
+  nests->row_size *= extent;
+  for (struct nest *nest = nests->at; nest < nests->at + nests->count; nest++) {
+    nest->levels[measuring->depth].extent = extent;
+    if (!has_offsets(measuring)) nest->start = (nest->array->offset + nest->start) * extent;
+    nest->array = nest->array->branches[0];
+  }
+  return COLXCHG_OK;
+}
+
+colxchg_status nests_measure(struct work *work, const colxchg_column *column,
+                             enum null_policy policy, struct tensor_type *type, struct nests *out) {
+  const int levels = type->depth + 1;
+  int64_t bytes = 0;
+  if (!multiply_within_limit(column->length, type->element_size, &bytes))
+    return FAIL(work->error, COLXCHG_UNSUPPORTED,
+                "as a tensor the column has 2^60 bytes or more; work on slices");
+  *out = (struct nests){.row_size = 1};
+  out->at = work_temporary(work, column->chunk_count,
+                           sizeof(struct nest) + (size_t)levels * sizeof(struct nest_level));
+  if (!out->at) return COLXCHG_OUT_OF_MEMORY;
+  for (int64_t i = 0; i < column->chunk_count; i++)
+    if (column->chunks[i]->length)
+      out->at[out->count++] = (struct nest){
+          .rows = column->chunks[i]->length,
+          .array = column->chunks[i],
+          .dense = policy != NULLS_IGNORED,
+          .levels = (struct nest_level *)(out->at + column->chunk_count) + i * levels};
+  type->shape[0] = column->length;
+
+  for (struct measuring measuring = {work, column, policy, type, out, NULL, 0};
+       measuring.depth < levels; measuring.depth++) {
+    int64_t extent = 0;
+    for (int64_t i = 0; i < out->count; i++) TRY(ask(&measuring, &out->at[i]));
+    if (measuring.scanner) TRY(scanner_run(measuring.scanner));
+    TRY(answer(&measuring, &extent));
+    if (measuring.depth < type->depth) TRY(descend(&measuring, extent));
+  }
+  return COLXCHG_OK;
+}

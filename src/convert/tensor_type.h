@@ -1,0 +1,28 @@
+/* The mapping between Arrow's types and tensors' dtypes and axes, in both directions. */
+#pragma once
+
+#include "column/type.h"
+#include "core/strided.h"
+
+/* An Arrow type, read as a tensor. */
+struct tensor_type {
+  int depth; /* levels of lists; `levels[depth]` holds the values */
+  const struct type *levels[COLXCHG_MAX_DEPTH];
+  struct path paths[COLXCHG_MAX_DEPTH];
+  int first_axes[COLXCHG_MAX_DEPTH]; /* of each list level */
+  int rank;
+  /* In memory order. The rows and the lengths of variable lists are left for the data to give. */
+  int64_t shape[COLXCHG_MAX_RANK];
+  int permutation[COLXCHG_MAX_RANK]; /* axis i of the tensor is this axis in memory */
+  colxchg_dtype dtype;
+  int64_t element_size;
+};
+
+/* Refuses a type that has no tensor form, naming the parts that do. */
+colxchg_status tensor_type_read(const struct type *type, struct tensor_type *out,
+                                colxchg_error *error);
+
+/* The Arrow type of a tensor. `order` lists its axes after the first as they lie in memory,
+ * outermost first; NULL is row-major. */
+colxchg_status tensor_type_write(struct work *work, const struct strided *view, const int *order,
+                                 struct type **out);

@@ -1,0 +1,152 @@
+/* From the Arrow form to the tensor form. */
+#include "convert/to_tensor.h"
+
+#include "column/move.h"
+#include "convert/fill.h"
+#include "convert/nest_measure.h"
+#include "copy/copy.h"
+#include "copy/mapper.h"
+
+struct conversion {
+  struct work *work;
+  colxchg_column *column;
+  struct tensor_type type;
+  struct nests nests;
+  int32_t map; /* MAP_VALUES or MAP_MASK */
+  uint8_t *fill;
+};
+
+static bool holds_bits(const struct conversion *conversion) {
+  return conversion->type.levels[conversion->type.depth]->format.layout == LAYOUT_BOOL;
+}
+
+/* The tensor over dense memory at `data`, whose axes the type may permute. */
+static void describe(const struct tensor_type *type, char *data, colxchg_device device,
+                     struct strided *out) {
+  int64_t strides[COLXCHG_MAX_RANK];
+  out->data = data;
+  out->device = device;
+  out->dtype = type->dtype;
+  out->element_size = type->element_size;
+  out->rank = type->rank;
+  for (int axis = 0; axis < type->rank; axis++) out->shape[axis] = type->shape[axis];
+  strided_make_dense(out);
+  for (int axis = 0; axis < type->rank; axis++) strides[axis] = out->strides[axis];
+  for (int axis = 0; axis < type->rank; axis++) {
+    out->shape[axis] = type->shape[type->permutation[axis]];
+    out->strides[axis] = strides[type->permutation[axis]];
+  }
+}
+
+static char *first_value(const struct conversion *conversion, const struct nest *nest) {
+  return (char *)nest->array->buffers[1] +
+         (nest->array->offset + nest->start) * conversion->type.element_size;
+}
+
+static colxchg_status write_nest(const struct conversion *conversion, const struct nest *nest,
+                                 char *to, colxchg_device target) {
+  struct work *work = conversion->work;
+  const colxchg_device device = conversion->column->device;
+  const int64_t items = nest->rows * conversion->nests.row_size,
+                size = conversion->type.element_size;
+  char *from = NULL;
+  if (nest->dense && !holds_bits(conversion)) {
+    from = first_value(conversion, nest);
+  } else {
+    const bool direct = device_is_cpu(device) == device_is_cpu(target);
+    if (!direct)
+      TRY(work_scratch(work, device_is_cpu(device) ? COLXCHG_DEVICE_CPU : COLXCHG_DEVICE_CUDA,
+                       items * size, &from));
+    TRY(map_run(work, device,
+                (struct map_task){.kind = conversion->map,
+                                  .width = holds_bits(conversion) ? 0 : (int32_t)size,
+                                  .items = items,
+                                  .output = (uint8_t *)(direct ? to : from),
+                                  .values = nest->array->buffers[1],
+                                  .more = conversion->fill,
+                                  .limit = conversion->nests.row_size,
+                                  .levels = nest->levels,
+                                  .depth = conversion->type.depth}));
+    if (direct) return COLXCHG_OK;
+  }
+  return copy_plain(work, to, target, from, device, items * size);
+}
+
+/* Each chunk goes straight to its place, so there is no join. */
+static colxchg_status write_tensor(const struct conversion *conversion, colxchg_device target,
+                                   colxchg_column **out) {
+  struct work *work = conversion->work;
+  struct strided view;
+  struct memory *memory = NULL;
+  describe(&conversion->type, NULL, target, &view);
+  if (view.count == 0) return tensor_allocate(work, &view, target, out);
+  TRY(column_read(work, conversion->column));
+  TRY(work_allocate(work, target, view.count * view.element_size, &memory));
+  char *to = view.data = memory->data;
+  for (const struct nest *nest = conversion->nests.at;
+       nest < conversion->nests.at + conversion->nests.count; nest++) {
+    TRY(write_nest(conversion, nest, to, target));
+    to += nest->rows * conversion->nests.row_size * view.element_size;
+  }
+  return column_of_tensor(work, &view, memory, false, out);
+}
+
+static colxchg_status announce(const struct conversion *conversion, colxchg_device target,
+                               bool *needed) {
+  struct work *work = conversion->work;
+  const struct nests *nests = &conversion->nests;
+  TRY(move_announce(work, conversion->column->device, target, needed));
+  if (*needed || nests->count == 0 || nests->row_size == 0) return COLXCHG_OK;
+  *needed = true;
+  if (nests->count > 1)
+    return work_may_copy(work, COLXCHG_REASON_CHUNKS, "the column has %" PRId64 " chunks to join",
+                         nests->count);
+  if (!nests->at->dense && !nests->has_nulls)
+    return work_may_copy(work, COLXCHG_REASON_LAYOUT, "the lists do not lie one after another");
+  if (holds_bits(conversion))
+    return work_may_copy(
+        work, COLXCHG_REASON_BITS,
+        "Arrow's bools are bits, and a tensor's are bytes; arrow.bool8 can be shared");
+  if (nests->has_nulls)
+    return work_may_copy(work, COLXCHG_REASON_NULLS, "the nulls must be filled");
+  *needed = false;
+  return COLXCHG_OK;
+}
+
+colxchg_status column_to_tensor(struct work *work, colxchg_column *column, colxchg_device target,
+                                colxchg_column **out) {
+  if (!column->type) return column_move(work, column, target, false, out);
+  struct conversion conversion;
+  conversion.work = work;
+  conversion.map = MAP_VALUES;
+  conversion.fill = NULL;
+  TRY(tensor_type_read(column->type, &conversion.type, work->error));
+  if (work->options.fill) {
+    conversion.fill = work_temporary(work, conversion.type.element_size, 1);
+    if (!conversion.fill) return COLXCHG_OUT_OF_MEMORY;
+    TRY(fill_encode(work->options.fill, conversion.type.dtype, conversion.type.element_size,
+                    conversion.fill, work->error));
+  }
+  TRY(move_prepare(work, &column, target));
+  conversion.column = column;
+  bool needed = false;
+  TRY(nests_measure(work, column, conversion.fill ? NULLS_NOTED : NULLS_REFUSED, &conversion.type,
+                    &conversion.nests));
+  TRY(announce(&conversion, target, &needed));
+  if (needed || conversion.nests.count == 0 || conversion.nests.row_size == 0)
+    return write_tensor(&conversion, target, out);
+
+  struct strided view;
+  describe(&conversion.type, first_value(&conversion, conversion.nests.at), column->device, &view);
+  TRY(column_of_tensor(work, &view, conversion.nests.at->array->memory, true, &column));
+  return column_move(work, column, target, false, out);
+}
+
+colxchg_status column_to_mask(struct work *work, colxchg_column *column, colxchg_column **out) {
+  struct conversion conversion = {.work = work, .column = column, .map = MAP_MASK};
+  TRY(tensor_type_read(column->type, &conversion.type, work->error));
+  conversion.type.dtype = DTYPE_BOOL;
+  conversion.type.element_size = 1;
+  TRY(nests_measure(work, column, NULLS_IGNORED, &conversion.type, &conversion.nests));
+  return write_tensor(&conversion, column->device, out);
+}

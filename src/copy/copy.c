@@ -1,0 +1,142 @@
+/* Chooses the route of a copy, by its devices and its overlap. */
+#include "copy/copy.h"
+
+#include <string.h>
+
+#include "copy/gpu_copy.h"
+#include "copy/host_copy.h"
+#include "copy/staged_copy.h"
+#include "device/access.h"
+#include "plan/overlap.h"
+
+colxchg_status copy_check(const struct strided *destination, const struct strided *source,
+                          colxchg_error *error) {
+  if (!dtype_equal(destination->dtype, source->dtype) ||
+      destination->element_size != source->element_size)
+    return FAIL(error, COLXCHG_INVALID,
+                "dst.dtype is %s and src.dtype is %s; a copy does not convert, so cast first",
+                dtype_label(destination->dtype).text, dtype_label(source->dtype).text);
+  if (destination->rank != source->rank ||
+      memcmp(destination->shape, source->shape, (size_t)source->rank * sizeof(int64_t)) != 0)
+    return FAIL(
+        error, COLXCHG_INVALID,
+        "dst.shape is %s and src.shape is %s; make them equal, with strides of 0 to broadcast",
+        shape_label(destination->rank, destination->shape).text,
+        shape_label(source->rank, source->shape).text);
+  return COLXCHG_OK;
+}
+
+static colxchg_status run(struct work *work, struct copy *copy, colxchg_device to,
+                          colxchg_device from) {
+  copy_normalise(copy);
+  if (!device_is_cpu(to) && !device_is_cpu(from)) return gpu_copy(work, copy);
+  const colxchg_device other = device_is_cpu(to) ? from : to;
+  if (other.type == COLXCHG_DEVICE_CUDA || other.type == COLXCHG_DEVICE_CUDA_MANAGED)
+    return staged_copy(work, copy, device_is_cpu(from));
+  if (!device_is_cpu(other)) TRY(work_synchronize(work));
+  host_copy(copy);
+  return COLXCHG_OK;
+}
+
+/* Splits a copy in two, which meet in a dense temporary on a device of this type. */
+static colxchg_status split(struct work *work, struct copy *first, struct copy *second,
+                            int32_t type) {
+  copy_normalise(first);
+  char *temporary = NULL;
+  TRY(work_scratch(work, type, copy_bytes(first), &temporary));
+  *second = *first;
+  second->source = first->destination = temporary;
+  int64_t stride = first->word;
+  for (int a = 0; a < first->rank; a++) {
+    second->axes[a].source = first->axes[a].destination = stride;
+    stride *= first->axes[a].extent;
+  }
+  return COLXCHG_OK;
+}
+
+static colxchg_status through_temporary(struct work *work, struct copy *copy, colxchg_device to,
+                                        colxchg_device from) {
+  const colxchg_device middle = device_is_cpu(to) || device_is_cpu(from)
+                                    ? DEVICE_CPU
+                                    : (colxchg_device){COLXCHG_DEVICE_CUDA, work->queue.id};
+  struct copy second;
+  TRY(split(work, copy, &second, middle.type));
+  TRY(run(work, copy, middle, from));
+  return run(work, &second, to, middle);
+}
+
+/* The caller's stream belongs to the destination, so the source's GPU works on its legacy stream.
+ */
+static colxchg_status between_gpus(struct work *work, struct copy *copy, colxchg_device to,
+                                   colxchg_device from) {
+  struct copy second;
+  struct work download;
+  TRY(work_synchronize(work));
+  TRY(split(work, copy, &second, COLXCHG_DEVICE_CPU));
+  TRY(work_begin(&download, NULL, work->error));
+  download.background = work->background;
+  const colxchg_status status = work_bind(&download, from, from);
+  TRY(work_end(&download, status ? status : run(&download, copy, DEVICE_CPU, from)));
+  return run(work, &second, to, DEVICE_CPU);
+}
+
+colxchg_status copy_views(struct work *work, const struct strided *destination,
+                          const struct strided *source) {
+  if (source->count == 0) return COLXCHG_OK;
+  struct copy copy;
+  copy_from_views(destination, source, &copy);
+  if (destination_overlaps_itself(&copy))
+    return FAIL(work->error, COLXCHG_INVALID,
+                "dst.strides %s may put two elements in one place; copy into a slice or a "
+                "permutation of a dense array",
+                shape_label(destination->rank, destination->strides).text);
+  const colxchg_device to = destination->device, from = source->device;
+  TRY(work_bind(work, to, from));
+  if (devices_are_two_gpus(to, from)) return between_gpus(work, &copy, to, from);
+  if (!source_overlaps_destination(&copy)) return run(work, &copy, to, from);
+  return copy_is_identity(&copy) ? COLXCHG_OK : through_temporary(work, &copy, to, from);
+}
+
+colxchg_status copy_plain(struct work *work, char *to, colxchg_device to_device, const char *from,
+                          colxchg_device from_device, int64_t size) {
+  struct copy copy = {
+      .source = from, .destination = to, .word = 1, .rank = 1, .axes = {{size, 1, 1}}};
+  return size ? run(work, &copy, to_device, from_device) : COLXCHG_OK;
+}
+
+static colxchg_status prepare_views(struct work *work, const struct strided *destination,
+                                    const struct strided *source) {
+  if (source->count == 0 || device_is_cpu(destination->device) || device_is_cpu(source->device))
+    return COLXCHG_OK;
+  struct copy copy;
+  copy_from_views(destination, source, &copy);
+  if (destination_overlaps_itself(&copy)) return copy_views(work, destination, source);
+  TRY(work_bind(work, destination->device, source->device));
+  copy_normalise(&copy);
+  return gpu_copy_prepare(work, &copy);
+}
+
+static colxchg_status with_views(const colxchg_view *dst, const colxchg_view *src,
+                                 const colxchg_options *options, bool prepare,
+                                 colxchg_error *error) {
+  REQUIRE(error, dst);
+  REQUIRE(error, src);
+  struct strided destination, source;
+  struct work work;
+  TRY(strided_from_view(dst, prepare ? VIEW_NO_DATA : 0, "dst", &destination, error));
+  TRY(strided_from_view(src, prepare ? VIEW_NO_DATA : 0, "src", &source, error));
+  TRY(copy_check(&destination, &source, error));
+  TRY(work_begin(&work, options, error));
+  work.capturable = true;
+  return work_end(&work, (prepare ? prepare_views : copy_views)(&work, &destination, &source));
+}
+
+colxchg_status colxchg_copy(const colxchg_view *dst, const colxchg_view *src,
+                            const colxchg_options *options, colxchg_error *error) {
+  return with_views(dst, src, options, false, error);
+}
+
+colxchg_status colxchg_copy_prepare(const colxchg_view *dst, const colxchg_view *src,
+                                    const colxchg_options *options, colxchg_error *error) {
+  return with_views(dst, src, options, true, error);
+}

@@ -1,0 +1,8 @@
+/* Strided copies between pageable memory and a GPU. */
+#pragma once
+
+#include "device/work.h"
+#include "plan/normalise.h"
+
+/* Runs a normalised copy whose source (with `upload`) or destination is pageable. */
+colxchg_status staged_copy(struct work *work, const struct copy *copy, bool upload);

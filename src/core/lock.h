@@ -1,0 +1,14 @@
+/* The library's one lock. It guards short updates of shared lists, and is never held over a
+ * callback, a compile or a wait for a device. Having one makes it simple to hold across fork. */
+#pragma once
+
+#include <stdint.h>
+
+void lock_acquire(void);
+void lock_release(void);
+/* Releases the lock until some thread calls lock_notify. Wake-ups may be spurious. */
+void lock_wait(void);
+void lock_notify(void);
+
+/* Rises in the child at each fork, so that state can tell that its threads and devices are gone. */
+int32_t fork_generation(void);

@@ -1,0 +1,39 @@
+/* Reading the caller's options, whatever release they were compiled against. */
+#include "core/options.h"
+
+#include <string.h>
+
+#include "core/place.h"
+
+enum { FIRST_SIZE = 48, LARGEST_SIZE = 4096, KNOWN_FLAGS = 2 * COLXCHG_FLAG_CUDF - 1 };
+
+_Static_assert(sizeof(colxchg_options) == FIRST_SIZE, "options grow at the end, without padding");
+
+colxchg_status options_read(const colxchg_options *options, colxchg_options *out,
+                            colxchg_error *error) {
+  *out = (colxchg_options){.size = sizeof *out};
+  if (!options) return COLXCHG_OK;
+  if (options->size < FIRST_SIZE || options->size > LARGEST_SIZE)
+    return FAIL(error, COLXCHG_INVALID, "options.size is %u; set it to sizeof(colxchg_options)",
+                options->size);
+  for (size_t i = sizeof *out; i < options->size; i++)
+    if (((const char *)options)[i])
+      return FAIL(error, COLXCHG_UNSUPPORTED,
+                  "byte %zu of the options is set, and colxchg %s does not know it; zero it, or "
+                  "upgrade the library",
+                  i, colxchg_version_string());
+  memcpy(out, options, sizeof *out);
+  out->size = sizeof *out;
+  if (out->copy < COLXCHG_COPY_IF_NEEDED || out->copy > COLXCHG_COPY_ALWAYS)
+    return FAIL(error, COLXCHG_INVALID, "options.copy is %d; use a COLXCHG_COPY_ value", out->copy);
+  if (out->flags & ~(uint64_t)KNOWN_FLAGS)
+    return FAIL(error, COLXCHG_UNSUPPORTED,
+                "options.flags has the unknown bits %#" PRIx64
+                "; clear them, or upgrade the library",
+                out->flags & ~(uint64_t)KNOWN_FLAGS);
+  if (out->allocator && (!out->allocator->allocate || !out->allocator->free))
+    return FAIL(error, COLXCHG_INVALID,
+                "options.allocator lacks a function; set both allocate and free");
+  if (out->device.type == 0 && out->device.id == 0) return COLXCHG_OK;
+  return device_check(out->device.type, out->device.id, "options.device", &out->device, error);
+}

@@ -1,0 +1,157 @@
+/* How a work gets memory, and orders its use of it. */
+#include "device/access.h"
+
+#include <string.h>
+
+#include "core/counters.h"
+#include "core/integer.h"
+
+static void drop_memory(void *memory) { memory_release(memory); }
+
+colxchg_status work_wrap(struct work *work, colxchg_device device, int64_t size,
+                         struct memory **out) {
+  struct memory *memory = heap_reserve(sizeof *memory, work->error);
+  if (!memory) return COLXCHG_OUT_OF_MEMORY;
+
+  *memory =
+      (struct memory){.references = 1, .device = device, .size = smaller(size, LARGEST_ESTIMATE)};
+  *out = memory;
+  return work_keep(work, memory, drop_memory);
+}
+
+/* The memory must stay alive until the work is committed. */
+static colxchg_status hold(struct work *work, struct memory *memory, bool written) {
+  struct hold *slot = vector_grow(&work->holds, sizeof *slot, 1, work->error);
+  if (!slot) return COLXCHG_OUT_OF_MEMORY;
+  *slot = (struct hold){memory, written};
+  return COLXCHG_OK;
+}
+
+static colxchg_status allocate_block(struct work *work, struct memory *memory, bool scratch) {
+  const struct backend *backend = backend_of(memory->device);
+  /* A caller with its own allocator may be capturing elsewhere, which a fence would break. */
+  const bool may_fence = backend->reclaim && !work->background && !work->options.allocator;
+  if (may_fence && !scratch) TRY(backend->reclaim(&work->queue, false, work->error));
+  colxchg_status status = backend->allocate(&work->queue, memory->device.type, memory->size,
+                                            &memory->block, work->error);
+  if (status == COLXCHG_OUT_OF_MEMORY && may_fence) {
+    TRY(work_collect(work, true));
+    TRY(backend->reclaim(&work->queue, true, work->error));
+    status = backend->allocate(&work->queue, memory->device.type, memory->size, &memory->block,
+                               work->error);
+  }
+  TRY(status);
+  memory->block->scratch = scratch;
+  memory->data = memory->block->data;
+  return COLXCHG_OK;
+}
+
+static colxchg_status ask_allocator(struct work *work, struct memory *memory) {
+  const colxchg_allocator *allocator = work->options.allocator;
+  char *data = allocator->allocate(allocator->context, memory->device, (uint64_t)memory->size,
+                                   work->queue.stream);
+  if (!data)
+    return FAIL(work->error, COLXCHG_OUT_OF_MEMORY,
+                "options.allocator gave no memory for %" PRId64
+                " bytes on %s; free some, or work on slices",
+                memory->size, device_label(memory->device).text);
+  if ((uintptr_t)data % BLOCK_ALIGNMENT) {
+    allocator->free(allocator->context, memory->device, data, (uint64_t)memory->size);
+    return FAIL(work->error, COLXCHG_INVALID,
+                "options.allocator gave the address %p; align it to %d bytes", (void *)data,
+                BLOCK_ALIGNMENT);
+  }
+  memory->allocator = *allocator;
+  memory->data = data;
+  return COLXCHG_OK;
+}
+
+static colxchg_status allocate(struct work *work, colxchg_device device, int64_t size, bool scratch,
+                               struct memory **out) {
+  TRY(work_bind(work, device, device));
+  if (!device_is_cpu(device)) TRY(work_guard(work));
+  TRY(work_wrap(work, device, 0, out));
+  struct memory *memory = *out;
+  memory->size = round_up(larger(size, 1), BLOCK_ALIGNMENT);
+  if (work->options.allocator && (!scratch || device.type == COLXCHG_DEVICE_CUDA))
+    TRY(ask_allocator(work, memory));
+  else
+    TRY(allocate_block(work, memory, scratch));
+  counter_add(COLXCHG_COUNTER_LIVE_BYTES, memory->size);
+  if (!scratch) counter_add(COLXCHG_COUNTER_ALLOCATIONS, 1);
+  if (device_is_cpu(device)) return COLXCHG_OK;
+  /* Even the allocation is in stream order. */
+  work->busy = true;
+  return hold(work, memory, !scratch);
+}
+
+colxchg_status work_allocate(struct work *work, colxchg_device device, int64_t size,
+                             struct memory **out) {
+  return allocate(work, device, size, false, out);
+}
+
+colxchg_status work_scratch(struct work *work, int32_t type, int64_t size, char **out) {
+  struct memory *memory = NULL;
+  TRY(allocate(work, (colxchg_device){type, type == COLXCHG_DEVICE_CPU ? 0 : work->queue.id}, size,
+               true, &memory));
+  *out = memory->data;
+  return COLXCHG_OK;
+}
+
+colxchg_status work_upload(struct work *work, const void *data, int64_t size, char **out) {
+  char *pinned = NULL;
+  TRY(work_scratch(work, COLXCHG_DEVICE_CUDA_HOST, size, &pinned));
+  TRY(work_scratch(work, COLXCHG_DEVICE_CUDA, size, out));
+  if (size == 0) return COLXCHG_OK;
+  memcpy(pinned, data, (size_t)size);
+  return work_transfer(work, *out, pinned, size);
+}
+
+colxchg_status work_fetch(struct work *work, colxchg_device device, void *to, const void *from,
+                          int64_t size) {
+  if (size == 0) return COLXCHG_OK;
+  if (!device_is_cpu(device)) {
+    TRY(work_transfer(work, to, from, size));
+    return work_synchronize(work);
+  }
+  memcpy(to, from, (size_t)size);
+  return COLXCHG_OK;
+}
+
+static colxchg_status wait_for(struct work *work, struct event *event, colxchg_device device) {
+  if (device_is_cpu(device)) return event->backend->wait(NULL, event, work->error);
+  TRY(work_bind(work, device, device));
+  return work->queue.backend->wait(&work->queue, event, work->error);
+}
+
+colxchg_status work_wait(struct work *work, struct memory *memory, colxchg_device device) {
+  struct event *ready = memory_ready(memory);
+  const colxchg_status status = ready ? wait_for(work, ready, device) : COLXCHG_OK;
+  event_release(ready);
+  return status;
+}
+
+static colxchg_status use(struct work *work, struct memory *memory, colxchg_device device,
+                          bool written) {
+  TRY(work_bind(work, device, device));
+  TRY(work_wait(work, memory, device));
+  return device_is_cpu(device) ? COLXCHG_OK : hold(work, memory, written);
+}
+
+colxchg_status work_read(struct work *work, struct memory *memory, colxchg_device device) {
+  return use(work, memory, device, false);
+}
+
+colxchg_status work_write(struct work *work, struct memory *memory, colxchg_device device) {
+  TRY(use(work, memory, device, true));
+  if (device_is_cpu(memory->device)) return COLXCHG_OK;
+  struct vector earlier = {0};
+  colxchg_status status = pending_events(memory, &earlier, work->error);
+  struct event **events = earlier.items;
+  for (int64_t i = 0; i < earlier.count; i++) {
+    if (!status) status = wait_for(work, events[i], device);
+    event_release(events[i]);
+  }
+  vector_free(&earlier);
+  return status;
+}

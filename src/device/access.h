@@ -1,0 +1,28 @@
+/* How a work gets memory, and orders its use of it.
+ *
+ * `device` is where the memory is taken to be. On the CPU the host waits, and then uses it itself;
+ * elsewhere the work's stream waits. All memory that these return belongs to the work. */
+#pragma once
+
+#include "device/work.h"
+
+/* An owner for a producer's memory. It frees nothing until its `release` is set. */
+colxchg_status work_wrap(struct work *work, colxchg_device device, int64_t size,
+                         struct memory **out);
+/* Memory for a result, which the work then writes. */
+colxchg_status work_allocate(struct work *work, colxchg_device device, int64_t size,
+                             struct memory **out);
+/* Memory of a device type that only this work will use. */
+colxchg_status work_scratch(struct work *work, int32_t type, int64_t size, char **out);
+/* Makes host bytes readable by the work's kernels. */
+colxchg_status work_upload(struct work *work, const void *data, int64_t size, char **out);
+/* Copies a few bytes from memory on `device` that the work may read. Blocks. */
+colxchg_status work_fetch(struct work *work, colxchg_device device, void *to, const void *from,
+                          int64_t size);
+
+/* Waits for the last write. */
+colxchg_status work_wait(struct work *work, struct memory *memory, colxchg_device device);
+/* Also keeps the memory alive until the work is done. */
+colxchg_status work_read(struct work *work, struct memory *memory, colxchg_device device);
+/* Also waits for our earlier reads, and makes the memory ready after this work. */
+colxchg_status work_write(struct work *work, struct memory *memory, colxchg_device device);

@@ -1,0 +1,84 @@
+/* The table of operations that each kind of device provides. */
+#pragma once
+
+#include "core/heap.h"
+#include "core/place.h"
+
+/* Every block is aligned to this, and its size is padded to it. */
+enum { BLOCK_ALIGNMENT = 64 };
+
+struct backend;
+
+/* A stream of one device, for the length of a call. */
+struct queue {
+  const struct backend *backend;
+  int32_t id;
+  int32_t architecture, multiprocessors;
+  void *stream;
+  /* What `leave` restores. */
+  void *callers_context;
+  bool switched, guarded;
+  int capture_mode;
+};
+
+/* A point in a stream. It is recorded once. */
+struct event {
+  reference_count references;
+  const struct backend *backend; /* NULL on a device that only passes through */
+  void *slot;                    /* what Arrow calls sync_event: the handle's address */
+  void *handle;                  /* NULL if a producer owns it */
+  int32_t id;
+  struct event *next_unused;
+};
+
+struct block {
+  void *data;
+  int64_t size;
+  int32_t type, id;
+  /* Never seen outside the library, so it is safe to reuse as soon as it is freed. */
+  bool scratch;
+  struct event *fence;
+  struct block *next;
+};
+
+/* The host needs no queue, and so has only `count`, `allocate` and `free`. */
+struct backend {
+  colxchg_status (*count)(int32_t *out, colxchg_error *error);
+  colxchg_status (*allocate)(struct queue *queue, int32_t type, int64_t size, struct block **out,
+                             colxchg_error *error);
+  /* Runs in deleters, so it must not call the driver. */
+  void (*free)(struct block *block);
+  /* Starts freed blocks on their way to reuse. With `wait`, finishes that and gives them back. */
+  colxchg_status (*reclaim)(struct queue *queue, bool wait, colxchg_error *error);
+  /* Blocks while more than `bytes` are on that way. */
+  void (*settle)(struct queue *queue, int64_t bytes);
+  /* Whether the library has used this device. */
+  bool (*in_use)(int32_t id);
+
+  /* Makes the device current. `leave` undoes that and `guard`. */
+  colxchg_status (*enter)(struct queue *queue, colxchg_device device, colxchg_error *error);
+  /* Refuses a stream under capture, and keeps what follows from breaking the captures of others. */
+  colxchg_status (*guard)(struct queue *queue, colxchg_error *error);
+  void (*leave)(struct queue *queue);
+
+  colxchg_status (*transfer)(struct queue *queue, void *to, const void *from, int64_t size,
+                             colxchg_error *error);
+  colxchg_status (*synchronize)(struct queue *queue, colxchg_error *error);
+  colxchg_status (*stream_create)(void **out, colxchg_error *error);
+  void (*stream_destroy)(void *stream);
+
+  colxchg_status (*record)(struct queue *queue, struct event **out, colxchg_error *error);
+  /* Makes the queue wait, or the host if `queue` is NULL. */
+  colxchg_status (*wait)(struct queue *queue, struct event *event, colxchg_error *error);
+  bool (*is_done)(struct event *event);
+  /* Takes back a recorded event. Like `free`, it must not call the driver. */
+  void (*recycle)(struct event *event);
+};
+
+extern const struct backend host_backend, cuda_backend;
+
+/* NULL for a device that only passes through. */
+const struct backend *backend_of(colxchg_device device);
+/* The same, but such a device is an error that names it. */
+colxchg_status backend_require(colxchg_device device, const struct backend **out,
+                               colxchg_error *error);

@@ -1,0 +1,145 @@
+/* Loads the CUDA driver and opens its GPUs. */
+#include "device/cuda_driver.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <string.h>
+
+#include "core/lock.h"
+
+/* The first with cuCtxRecordEvent. */
+enum { OLDEST_DRIVER = 12050 };
+/* Freed device memory that the pool keeps: the cost of mapping it again, against the needs of the
+ * process's other allocators. */
+#define POOL_RESERVE (UINT64_C(2) << 30)
+
+struct driver driver;
+
+static pthread_once_t load_once = PTHREAD_ONCE_INIT;
+static colxchg_status load_status;
+static colxchg_error load_error;
+static int32_t load_generation;
+
+static struct gpu gpus[MAX_GPUS];
+static atomic_bool opened[MAX_GPUS];
+static bool opening[MAX_GPUS];
+
+colxchg_status driver_check(CUresult result, const char *action, colxchg_error *error) {
+  if (result == CUDA_SUCCESS) return COLXCHG_OK;
+  const char *name = NULL, *text = NULL;
+  driver.cuGetErrorName(result, &name);
+  driver.cuGetErrorString(result, &text);
+  const char *remedy = "";
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) remedy = "; release columns, or work on slices";
+  if (result == CUDA_ERROR_INVALID_HANDLE || result == CUDA_ERROR_INVALID_CONTEXT)
+    remedy = "; the stream and the event must be alive, and belong to the primary context of the "
+             "data's GPU";
+  return FAIL(error,
+              result == CUDA_ERROR_OUT_OF_MEMORY ? COLXCHG_OUT_OF_MEMORY : COLXCHG_DEVICE_FAILED,
+              "CUDA could not %s: %s (%s)%s", action, text ? text : "unknown error",
+              name ? name : "unknown", remedy);
+}
+
+static colxchg_status start_driver(colxchg_error *error) {
+  void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  if (!library)
+    return FAIL(error, COLXCHG_UNAVAILABLE,
+                "no GPU: %s; install the NVIDIA driver, or keep the data on the CPU", dlerror());
+#define QUOTE(name) #name
+#define DRIVER_SYMBOL(name) {QUOTE(name), &driver.name},
+  static const struct {
+    const char *name;
+    void *slot;
+  } symbols[] = {DRIVER_FUNCTIONS(DRIVER_SYMBOL)};
+  for (size_t i = 0; i < sizeof symbols / sizeof *symbols; i++) {
+    void *address = dlsym(library, symbols[i].name);
+    if (!address)
+      return FAIL(error, COLXCHG_UNAVAILABLE,
+                  "the NVIDIA driver lacks %s; install one for CUDA %d.%d or newer",
+                  symbols[i].name, OLDEST_DRIVER / 1000, OLDEST_DRIVER % 1000 / 10);
+    memcpy(symbols[i].slot, &address, sizeof address);
+  }
+  CUresult result = driver.cuInit(0);
+  if (result == CUDA_ERROR_NOT_INITIALIZED)
+    return FAIL(error, COLXCHG_UNAVAILABLE,
+                "CUDA cannot start, as in a process forked after its parent used CUDA; start "
+                "workers with spawn");
+  if (result == CUDA_SUCCESS) result = driver.cuDriverGetVersion(&driver.version);
+  if (result == CUDA_SUCCESS) result = driver.cuDeviceGetCount(&driver.gpu_count);
+  if (result != CUDA_SUCCESS || driver.gpu_count == 0)
+    return FAIL(error, COLXCHG_UNAVAILABLE,
+                "no GPU: the NVIDIA driver finds none (result %d); check nvidia-smi and "
+                "CUDA_VISIBLE_DEVICES, or keep the data on the CPU",
+                (int)result);
+  if (driver.gpu_count > MAX_GPUS) driver.gpu_count = MAX_GPUS;
+  return COLXCHG_OK;
+}
+
+static void load(void) {
+  load_generation = fork_generation();
+  load_status = start_driver(&load_error);
+}
+
+colxchg_status driver_load(colxchg_error *error) {
+  pthread_once(&load_once, load);
+  if (load_status) return FAIL(error, load_status, "%s", load_error.message);
+  if (load_generation == fork_generation()) return COLXCHG_OK;
+  return FAIL(error, COLXCHG_UNAVAILABLE,
+              "CUDA cannot be used in a process forked after its parent used it; start workers "
+              "with spawn, or move the data to the CPU before the fork");
+}
+
+static CUresult create_pool(int32_t id, CUmemoryPool *out) {
+  const CUmemPoolProps properties = {.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                     .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = id}};
+  cuuint64_t reserve = POOL_RESERVE;
+  const CUresult result = driver.cuMemPoolCreate(out, &properties);
+  return result ? result
+                : driver.cuMemPoolSetAttribute(*out, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &reserve);
+}
+
+static CUresult start_gpu(int32_t id, struct gpu *gpu) {
+  static const CUdevice_attribute asked[] = {
+      CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+      CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED};
+  int answers[4] = {0};
+  CUdevice device = 0;
+  CUresult result = driver.cuDeviceGet(&device, id);
+  for (int i = 0; i < 4 && !result; i++)
+    result = driver.cuDeviceGetAttribute(&answers[i], asked[i], device);
+  if (!result && !gpu->context) result = driver.cuDevicePrimaryCtxRetain(&gpu->context, device);
+  if (!result && answers[3] && !gpu->pool) {
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    driver.cuThreadExchangeStreamCaptureMode(&mode);
+    result = create_pool(id, &gpu->pool);
+    driver.cuThreadExchangeStreamCaptureMode(&mode);
+  }
+  gpu->architecture = 10 * answers[0] + answers[1];
+  gpu->multiprocessors = answers[2];
+  return result;
+}
+
+const struct gpu *gpu_find(int32_t id) {
+  return id < MAX_GPUS && opened[id] && load_generation == fork_generation() ? &gpus[id] : NULL;
+}
+
+colxchg_status gpu_open(int32_t id, const struct gpu **out, colxchg_error *error) {
+  *out = gpu_find(id);
+  if (*out) return COLXCHG_OK;
+  TRY(driver_load(error));
+  if (id >= driver.gpu_count)
+    return FAIL(error, COLXCHG_INVALID, "there is no device cuda:%d; use an id below %d", id,
+                driver.gpu_count);
+  lock_acquire();
+  while (opening[id]) lock_wait();
+  opening[id] = true;
+  lock_release();
+  const CUresult result = opened[id] ? CUDA_SUCCESS : start_gpu(id, &gpus[id]);
+  lock_acquire();
+  opened[id] = result == CUDA_SUCCESS;
+  opening[id] = false;
+  lock_notify();
+  lock_release();
+  *out = &gpus[id];
+  return driver_check(result, "open the GPU", error);
+}

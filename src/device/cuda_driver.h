@@ -1,0 +1,48 @@
+/* The CUDA driver, loaded on first need. Nothing links against it, so the library starts without
+ * one, and runs on any driver that has these entry points. */
+#pragma once
+
+#include <cuda.h>
+
+#include "device/backend.h"
+
+enum { MAX_GPUS = 64 };
+
+/* cuda.h maps each name to the version of it that matches its declaration. */
+#define DRIVER_FUNCTIONS(X)                                                                        \
+  X(cuInit)                                                                                        \
+  X(cuDriverGetVersion) X(cuGetErrorName) X(cuGetErrorString) X(cuDeviceGet) X(cuDeviceGetCount)   \
+      X(cuDeviceGetAttribute) X(cuDevicePrimaryCtxRetain) X(cuCtxGetCurrent) X(cuCtxSetCurrent)    \
+          X(cuCtxGetDevice) X(cuCtxRecordEvent) X(cuThreadExchangeStreamCaptureMode)               \
+              X(cuStreamIsCapturing) X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamSynchronize)   \
+                  X(cuStreamWaitEvent) X(cuEventCreate) X(cuEventRecord) X(cuEventQuery)           \
+                      X(cuEventSynchronize) X(cuMemcpyAsync) X(cuMemAlloc) X(cuMemAllocManaged)    \
+                          X(cuMemFree) X(cuMemHostAlloc) X(cuMemFreeHost) X(cuMemPoolCreate)       \
+                              X(cuMemPoolSetAttribute) X(cuMemPoolTrimTo)                          \
+                                  X(cuMemAllocFromPoolAsync) X(cuMemFreeAsync) X(cuModuleLoadData) \
+                                      X(cuModuleGetFunction) X(cuLaunchKernel)
+
+#define DRIVER_MEMBER(name) __typeof__(name) *(name);
+extern struct driver {
+  DRIVER_FUNCTIONS(DRIVER_MEMBER)
+  int version, gpu_count;
+} driver;
+
+struct gpu {
+  CUcontext context; /* the primary one */
+  CUmemoryPool pool; /* NULL if the device has no pools */
+  int32_t architecture, multiprocessors;
+};
+
+/* Fails, with the remedy, if there is no driver or no GPU, and in a child of a process that used
+ * one. */
+colxchg_status driver_load(colxchg_error *error);
+colxchg_status gpu_open(int32_t id, const struct gpu **out, colxchg_error *error);
+/* NULL unless this process has opened it. */
+const struct gpu *gpu_find(int32_t id);
+
+/* Describes a failed `result` of trying to `action`. */
+colxchg_status driver_check(CUresult result, const char *action, colxchg_error *error);
+
+/* An event of this GPU, which must be current, that is not yet recorded. */
+colxchg_status cuda_event_take(int32_t id, struct event **out, colxchg_error *error);

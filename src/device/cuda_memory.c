@@ -1,0 +1,179 @@
+/* Device, pinned and managed memory.
+ *
+ * Neither protocol orders a free, so a consumer's queued kernel may still read a block that it has
+ * released. A freed block is therefore only parked. Later, on a caller's thread, parked blocks are
+ * fenced by an event that covers the whole context, and they are idle once it has completed. Idle
+ * device blocks go back to the driver's pool. Idle pinned and managed blocks, which are slow to
+ * allocate and block the host to free, are kept for reuse. */
+#include "device/cuda_memory.h"
+
+#include "core/counters.h"
+#include "core/integer.h"
+#include "core/lock.h"
+#include "device/cuda_driver.h"
+#include "device/event.h"
+
+/* A fence costs microseconds, and breaks any graph capture under way; parked blocks cost memory. */
+enum { FENCE_BYTES = 32 << 20, FENCE_BLOCKS = 256 };
+/* Idle blocks that are kept: pinning a gigabyte takes far longer than copying it. */
+#define IDLE_BYTES (INT64_C(1) << 30)
+enum { SMALLEST_KEPT_BLOCK = 4096, SIZES_PER_DOUBLING = 8 };
+
+enum { PARKED, FENCED, RETURNING, IDLE, SHELF_COUNT };
+
+static struct shelf {
+  struct block *first;
+  int64_t bytes, count;
+} shelves[MAX_GPUS][SHELF_COUNT];
+
+static bool is_pooled(int32_t type, int32_t id) {
+  const struct gpu *gpu = gpu_find(id);
+  return type == COLXCHG_DEVICE_CUDA && gpu && gpu->pool;
+}
+
+static void shelve(struct block *block, int stage) {
+  if (stage == IDLE && is_pooled(block->type, block->id)) stage = RETURNING;
+  struct shelf *shelf = &shelves[block->id][stage];
+  lock_acquire();
+  block->next = shelf->first;
+  *shelf = (struct shelf){block, shelf->bytes + block->size, shelf->count + 1};
+  lock_release();
+}
+
+/* Empties a shelf that holds at least `bytes` or `count`. */
+static struct block *take_all(int32_t id, int stage, int64_t bytes, int64_t count) {
+  struct shelf *shelf = &shelves[id][stage];
+  lock_acquire();
+  struct block *first = shelf->bytes >= bytes || shelf->count >= count ? shelf->first : NULL;
+  if (first) *shelf = (struct shelf){0};
+  lock_release();
+  return first;
+}
+
+static struct block *take_idle(int32_t id, int32_t type, int64_t size) {
+  struct shelf *shelf = &shelves[id][IDLE];
+  lock_acquire();
+  struct block **link = &shelf->first;
+  while (*link && ((*link)->type != type || (*link)->size != size)) link = &(*link)->next;
+  struct block *block = *link;
+  if (block) {
+    *link = block->next;
+    shelf->bytes -= size;
+    shelf->count--;
+  }
+  lock_release();
+  return block;
+}
+
+void cuda_free(struct block *block) { shelve(block, block->scratch ? IDLE : PARKED); }
+
+static void give_back(struct queue *queue, struct block *blocks) {
+  for (struct block *block = blocks, *next = NULL; block; block = next) {
+    next = block->next;
+    /* These fail only once the context is lost, and the memory with it. */
+    if (is_pooled(block->type, block->id))
+      driver.cuMemFreeAsync((CUdeviceptr)block->data, queue->stream);
+    else if (block->type == COLXCHG_DEVICE_CUDA_HOST)
+      driver.cuMemFreeHost(block->data);
+    else
+      driver.cuMemFree((CUdeviceptr)block->data);
+    counter_add(COLXCHG_COUNTER_HELD_BYTES, -block->size);
+    heap_free(block);
+  }
+}
+
+static colxchg_status fence_parked(int32_t id, bool all, colxchg_error *error) {
+  struct block *parked = take_all(id, PARKED, all ? 0 : FENCE_BYTES, FENCE_BLOCKS);
+  if (!parked) return COLXCHG_OK;
+  struct event *fence = NULL;
+  colxchg_status status = cuda_event_take(id, &fence, error);
+  if (!status)
+    status = driver_check(
+        driver.cuCtxRecordEvent(gpu_find(id)->context, fence->handle),
+        "fence released memory (while another thread captures a graph, set options.allocator)",
+        error);
+  for (struct block *block = parked, *next = NULL; block; block = next) {
+    next = block->next;
+    block->fence = status ? NULL : event_retain(fence);
+    shelve(block, status ? PARKED : FENCED);
+  }
+  event_release(fence);
+  return status;
+}
+
+static void sweep(struct queue *queue, bool wait) {
+  const struct event *asked = NULL;
+  bool done = false;
+  for (struct block *block = take_all(queue->id, FENCED, 0, 0), *next = NULL; block; block = next) {
+    next = block->next;
+    /* Blocks of one fence lie together. */
+    if (block->fence != asked)
+      done = (wait ? driver.cuEventSynchronize : driver.cuEventQuery)(block->fence->handle) !=
+             CUDA_ERROR_NOT_READY;
+    asked = next && next->fence == block->fence ? block->fence : NULL;
+    if (done) event_release(block->fence);
+    shelve(block, done ? IDLE : FENCED);
+  }
+  give_back(queue, take_all(queue->id, RETURNING, 0, 0));
+}
+
+colxchg_status cuda_reclaim(struct queue *queue, bool wait, colxchg_error *error) {
+  TRY(fence_parked(queue->id, wait, error));
+  if (!wait) return COLXCHG_OK;
+  sweep(queue, true);
+  give_back(queue, take_all(queue->id, IDLE, 0, 0));
+  TRY(driver_check(driver.cuStreamSynchronize(queue->stream), "finish freeing memory", error));
+  CUmemoryPool pool = gpu_find(queue->id)->pool;
+  return pool ? driver_check(driver.cuMemPoolTrimTo(pool, 0), "trim its pool", error) : COLXCHG_OK;
+}
+
+void cuda_settle(struct queue *queue, int64_t bytes) {
+  sweep(queue, false);
+  lock_acquire();
+  const bool over = shelves[queue->id][FENCED].bytes > bytes + FENCE_BYTES;
+  lock_release();
+  if (over) sweep(queue, true);
+}
+
+static CUresult allocate_new(struct queue *queue, int32_t type, int64_t size, void **out) {
+  if (type == COLXCHG_DEVICE_CUDA_HOST)
+    return driver.cuMemHostAlloc(out, (size_t)size,
+                                 CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);
+  CUdeviceptr address = 0;
+  CUresult result = CUDA_SUCCESS;
+  if (is_pooled(type, queue->id))
+    result = driver.cuMemAllocFromPoolAsync(&address, (size_t)size, gpu_find(queue->id)->pool,
+                                            queue->stream);
+  else if (type == COLXCHG_DEVICE_CUDA)
+    result = driver.cuMemAlloc(&address, (size_t)size);
+  else
+    result = driver.cuMemAllocManaged(&address, (size_t)size, CU_MEM_ATTACH_GLOBAL);
+  *out = (void *)address;
+  return result;
+}
+
+colxchg_status cuda_allocate(struct queue *queue, int32_t type, int64_t size, struct block **out,
+                             colxchg_error *error) {
+  sweep(queue, false);
+  if (!is_pooled(type, queue->id)) {
+    const int64_t power = INT64_C(1) << (63 - __builtin_clzll((uint64_t)size));
+    size = round_up(size, larger(power / SIZES_PER_DOUBLING, SMALLEST_KEPT_BLOCK));
+    *out = take_idle(queue->id, type, size);
+    if (*out) return COLXCHG_OK;
+    give_back(queue, take_all(queue->id, IDLE, IDLE_BYTES, INT64_MAX));
+  }
+  struct block *block = heap_allocate(sizeof *block, error);
+  if (!block) return COLXCHG_OUT_OF_MEMORY;
+  *block = (struct block){.size = size, .type = type, .id = queue->id};
+  const colxchg_status status =
+      driver_check(allocate_new(queue, type, size, &block->data), "allocate", error);
+  if (status) {
+    error_prefix(error, "%" PRId64 " bytes on %s", size,
+                 device_label((colxchg_device){type, queue->id}).text);
+    heap_free(block);
+    return status;
+  }
+  counter_add(COLXCHG_COUNTER_HELD_BYTES, size);
+  *out = block;
+  return COLXCHG_OK;
+}

@@ -1,0 +1,10 @@
+/* The memory operations of the CUDA back end; struct backend has their contracts. */
+#pragma once
+
+#include "device/backend.h"
+
+colxchg_status cuda_allocate(struct queue *queue, int32_t type, int64_t size, struct block **out,
+                             colxchg_error *error);
+void cuda_free(struct block *block);
+colxchg_status cuda_reclaim(struct queue *queue, bool wait, colxchg_error *error);
+void cuda_settle(struct queue *queue, int64_t bytes);

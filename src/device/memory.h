@@ -1,0 +1,32 @@
+/* The owner of some memory, shared by every column, export and queued kernel that uses it. */
+#pragma once
+
+#include "device/event.h"
+
+/* An estimate only weighs queued work, whose sums must not overflow. */
+#define LARGEST_ESTIMATE (INT64_C(1) << 44)
+
+struct memory {
+  reference_count references;
+  colxchg_device device;
+  char *data; /* NULL if it is a producer's */
+  char *base; /* a producer's DLTensor.data, which on some devices is a handle and not an address */
+  int64_t size; /* a producer's is an estimate */
+  /* The last write that we know of. It is replaced under the lock. */
+  struct event *_Atomic ready;
+  int64_t pending_holds; /* the references that belong to queued work; under the lock */
+
+  /* At most one of these three frees it. */
+  struct block *block;
+  colxchg_allocator allocator;
+  void (*release)(void *context);
+  void *context;
+};
+
+/* Both accept NULL. The last release may run a producer's callback, so no lock may be held. */
+struct memory *memory_retain(struct memory *memory);
+void memory_release(struct memory *memory);
+
+/* A new reference to the event of the last write, or NULL. */
+struct event *memory_ready(struct memory *memory);
+void memory_set_ready(struct memory *memory, struct event *event);

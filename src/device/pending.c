@@ -1,0 +1,130 @@
+/* The list of queued work, oldest first. */
+#include "device/pending.h"
+
+#include "core/lock.h"
+
+/* Past either limit a caller waits: how far the host may run ahead, against the memory that costs.
+ * The bytes are those that nothing but queued work still holds. */
+#define ORPHAN_BYTES (INT64_C(1) << 30)
+enum { MOST_ENTRIES = 4096 };
+/* Streams finish in any order, but asking about every entry at every call would be quadratic. */
+enum { UNFINISHED_TO_ASK = 4 };
+
+struct pending {
+  struct pending *next;
+  struct event *event;
+  int64_t count;
+  struct memory *memories[];
+};
+
+static struct pending *oldest, **end = &oldest;
+static _Atomic int64_t entries;
+static int64_t held_bytes;
+
+colxchg_status pending_add(struct event *event, const struct hold *holds, int64_t count,
+                           colxchg_error *error) {
+  struct pending *entry =
+      heap_allocate(sizeof *entry + (size_t)count * sizeof(struct memory *), error);
+  if (!entry) return COLXCHG_OUT_OF_MEMORY;
+  entry->event = event_retain(event);
+  entry->count = count;
+  lock_acquire();
+  for (int64_t i = 0; i < count; i++) {
+    struct memory *memory = entry->memories[i] = memory_retain(holds[i].memory);
+    if (memory->pending_holds++ == 0) held_bytes += memory->size;
+  }
+  *end = entry;
+  end = &entry->next;
+  entries++;
+  lock_release();
+  return COLXCHG_OK;
+}
+
+bool pending_exists(void) { return atomic_load_explicit(&entries, memory_order_relaxed) > 0; }
+
+colxchg_status pending_events(const struct memory *memory, struct vector *events,
+                              colxchg_error *error) {
+  colxchg_status status = COLXCHG_OK;
+  lock_acquire();
+  for (struct pending *entry = memory->pending_holds ? oldest : NULL; entry && !status;
+       entry = entry->next) {
+    bool uses = false;
+    for (int64_t i = 0; i < entry->count; i++) uses |= entry->memories[i] == memory;
+    /* Work up to the last write came before that write, which the caller waits for anyway. */
+    if (entry->event == memory->ready) {
+      for (int64_t i = 0; i < events->count; i++)
+        atomic_fetch_sub(&((struct event **)events->items)[i]->references, 1);
+      events->count = 0;
+    } else if (uses) {
+      struct event **slot = vector_grow(events, sizeof(struct event *), 1, error);
+      if (slot)
+        *slot = event_retain(entry->event);
+      else
+        status = COLXCHG_OUT_OF_MEMORY;
+    }
+  }
+  lock_release();
+  return status;
+}
+
+/* The event to wait for to come closer to the limits, or NULL if they are kept. */
+static struct event *over_limit(void) {
+  if (entries > MOST_ENTRIES) return oldest->event;
+  struct event *first = NULL;
+  int64_t orphaned = 0;
+  for (struct pending *entry = held_bytes > ORPHAN_BYTES ? oldest : NULL; entry;
+       entry = entry->next)
+    for (int64_t i = 0; i < entry->count; i++) {
+      const struct memory *memory = entry->memories[i];
+      if (memory->references != memory->pending_holds) continue;
+      orphaned += memory->size / memory->pending_holds;
+      if (!first) first = entry->event;
+    }
+  return orphaned > ORPHAN_BYTES ? first : NULL;
+}
+
+static struct pending *unlink_done(struct pending *done, int64_t patience) {
+  for (struct pending **link = &oldest; *link && patience > 0;) {
+    struct pending *entry = *link;
+    if (!entry->event->backend->is_done(entry->event)) {
+      link = &entry->next;
+      patience--;
+      continue;
+    }
+    *link = entry->next;
+    if (!*link) end = link;
+    entries--;
+    for (int64_t i = 0; i < entry->count; i++)
+      if (--entry->memories[i]->pending_holds == 0) held_bytes -= entry->memories[i]->size;
+    entry->next = done;
+    done = entry;
+  }
+  return done;
+}
+
+struct pending *pending_take_done(bool wait_for_all) {
+  lock_acquire();
+  struct pending *done = unlink_done(NULL, UNFINISHED_TO_ASK);
+  /* Other threads may add entries meanwhile; those are theirs to wait for. */
+  for (int64_t rounds = entries; rounds > 0 && oldest; rounds--) {
+    struct event *event = event_retain(wait_for_all ? oldest->event : over_limit());
+    if (!event) break;
+    lock_release();
+    event->backend->wait(NULL, event, NULL);
+    event_release(event);
+    lock_acquire();
+    done =
+        unlink_done(done, wait_for_all || entries > MOST_ENTRIES ? UNFINISHED_TO_ASK : INT64_MAX);
+  }
+  lock_release();
+  return done;
+}
+
+void pending_release(struct pending *done) {
+  for (struct pending *next = NULL; done; done = next) {
+    next = done->next;
+    for (int64_t i = 0; i < done->count; i++) memory_release(done->memories[i]);
+    event_release(done->event);
+    heap_free(done);
+  }
+}

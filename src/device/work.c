@@ -1,0 +1,156 @@
+/* The state of one public call. */
+#include "device/work.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "core/integer.h"
+#include "core/options.h"
+
+colxchg_status work_begin(struct work *work, const colxchg_options *options, colxchg_error *error) {
+  memset(work, 0, offsetof(struct work, kept));
+  work->more_kept = (struct vector){0};
+  work->error = error;
+  TRY(options_read(options, &work->options, error));
+  work->queue.stream = work->options.stream;
+  return COLXCHG_OK;
+}
+
+static colxchg_status publish(struct work *work) {
+  const struct hold *holds = work->holds.items;
+  struct event *event = NULL;
+  TRY(work_record(work, &event));
+  TRY(pending_add(event, holds, work->holds.count, work->error));
+  for (int64_t i = 0; i < work->holds.count; i++)
+    if (holds[i].written) memory_set_ready(holds[i].memory, event);
+  return COLXCHG_OK;
+}
+
+colxchg_status work_commit(struct work *work, colxchg_status status) {
+  if (work->busy && !status && work->holds.count) status = publish(work);
+  if (work->busy && status && work->queue.guarded)
+    work->queue.backend->synchronize(&work->queue, NULL);
+  work->busy = false;
+  work->holds.count = 0;
+  return status;
+}
+
+colxchg_status work_end(struct work *work, colxchg_status status) {
+  status = work_commit(work, status);
+  if (work->queue.backend) work->queue.backend->leave(&work->queue);
+  const struct kept *more = work->more_kept.items;
+  for (int64_t i = work->more_kept.count - 1; i >= 0; i--) more[i].release(more[i].object);
+  for (int i = work->kept_count - 1; i >= 0; i--) work->kept[i].release(work->kept[i].object);
+  if (more) vector_free(&work->more_kept);
+  if (work->holds.items) vector_free(&work->holds);
+  return status;
+}
+
+colxchg_status work_keep(struct work *work, void *object, void (*release)(void *object)) {
+  struct kept *slot = work->kept_count < KEPT_INLINE
+                          ? &work->kept[work->kept_count++]
+                          : vector_grow(&work->more_kept, sizeof *slot, 1, work->error);
+  if (!slot) {
+    release(object);
+    return COLXCHG_OUT_OF_MEMORY;
+  }
+  *slot = (struct kept){object, release};
+  return COLXCHG_OK;
+}
+
+void *work_temporary(struct work *work, int64_t count, size_t size) {
+  int64_t bytes = 0;
+  if (!multiply_within_limit(count, (int64_t)size, &bytes)) bytes = SIZE_LIMIT;
+  void *data = heap_allocate((size_t)bytes, work->error);
+  return data && work_keep(work, data, heap_free) == COLXCHG_OK ? data : NULL;
+}
+
+colxchg_status work_may_copy(struct work *work, int32_t reason, const char *format, ...) {
+  if (!work->probe && work->options.copy != COLXCHG_COPY_NEVER) {
+    work->copied = true;
+    return COLXCHG_OK;
+  }
+  colxchg_explanation explanation = {.reason = reason};
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(explanation.message, sizeof explanation.message, format, arguments);
+  va_end(arguments);
+  if (work->probe) *work->probe = explanation;
+  return FAIL(work->probe ? NULL : work->error, COLXCHG_WOULD_COPY,
+              "a copy is needed, and the copy policy is \"never\": %s; allow the copy",
+              explanation.message);
+}
+
+colxchg_status work_collect(struct work *work, bool wait) {
+  struct pending *done = pending_take_done(wait);
+  if (!done) return COLXCHG_OK;
+  /* A producer's callback runs in the caller's own context, and may change it. */
+  const struct backend *backend = work->queue.backend;
+  const colxchg_device device = {COLXCHG_DEVICE_CUDA, work->queue.id};
+  backend->leave(&work->queue);
+  pending_release(done);
+  TRY(backend->enter(&work->queue, device, work->error));
+  return work_guard(work);
+}
+
+colxchg_status work_bind(struct work *work, colxchg_device a, colxchg_device b) {
+  const struct backend *backend = NULL, *other = NULL;
+  if (device_is_cpu(a) || (b.type == COLXCHG_DEVICE_CUDA && a.type != b.type)) {
+    const colxchg_device first = b;
+    b = a;
+    a = first;
+  }
+  TRY(backend_require(a, &backend, work->error));
+  TRY(backend_require(b, &other, work->error));
+  if (device_is_cpu(a)) return COLXCHG_OK;
+  if (work->queue.backend) {
+    if (a.type != COLXCHG_DEVICE_CUDA || a.id == work->queue.id) return COLXCHG_OK;
+    return FAIL(work->error, COLXCHG_UNSUPPORTED,
+                "this call works on cuda:%d and cannot also reach %s; move the column first",
+                work->queue.id, device_label(a).text);
+  }
+  TRY(backend->enter(&work->queue, a, work->error));
+  if (work->capturable && (!pending_exists() || backend->guard(&work->queue, NULL)))
+    return COLXCHG_OK;
+  TRY(work_guard(work));
+  return pending_exists() && !work->background ? work_collect(work, false) : COLXCHG_OK;
+}
+
+colxchg_status work_guard(struct work *work) {
+  return work->queue.backend ? work->queue.backend->guard(&work->queue, work->error) : COLXCHG_OK;
+}
+
+colxchg_status work_transfer(struct work *work, void *to, const void *from, int64_t size) {
+  work->busy = true;
+  return work->queue.backend->transfer(&work->queue, to, from, size, work->error);
+}
+
+colxchg_status work_synchronize(struct work *work) {
+  TRY(work_guard(work));
+  TRY(work->queue.backend->synchronize(&work->queue, work->error));
+  work->busy = false;
+  return COLXCHG_OK;
+}
+
+static void drop_event(void *event) { event_release(event); }
+
+colxchg_status work_record(struct work *work, struct event **out) {
+  TRY(work->queue.backend->record(&work->queue, out, work->error));
+  return work_keep(work, *out, drop_event);
+}
+
+colxchg_status colxchg_trim(colxchg_error *error) {
+  enum { MOST_DEVICES = 64 };
+  for (int32_t id = 0; id < MOST_DEVICES; id++) {
+    if (!cuda_backend.in_use(id)) continue;
+    const colxchg_device device = {COLXCHG_DEVICE_CUDA, id};
+    struct work work;
+    TRY(work_begin(&work, NULL, error));
+    colxchg_status status = work_bind(&work, device, device);
+    if (!status) status = work_collect(&work, true);
+    if (!status) status = cuda_backend.reclaim(&work.queue, true, error);
+    TRY(work_end(&work, status));
+  }
+  return COLXCHG_OK;
+}

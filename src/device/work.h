@@ -1,0 +1,59 @@
+/* The state of one public call: its options, its stream, and everything that it makes.
+ *
+ * Objects made during a call belong to its work, which drops them at the end; a result survives by
+ * being retained. So code below the entry points returns on failure with nothing to clean up. */
+#pragma once
+
+#include "device/pending.h"
+
+struct kept {
+  void *object;
+  void (*release)(void *object);
+};
+
+enum { KEPT_INLINE = 8 };
+
+struct work {
+  colxchg_options options;
+  colxchg_error *error;
+  struct queue queue; /* its backend is NULL until the work is bound to a device */
+  bool busy;          /* something was queued since the stream was last known to be idle */
+  bool capturable;    /* may go on under graph capture, while it only launches and transfers */
+  bool background;    /* on a thread of ours, where no release may run and no fence be set */
+  bool copied;        /* work_may_copy has agreed to a copy */
+  colxchg_explanation *probe; /* if set, work_may_copy stops the call and reports here */
+  struct vector holds;        /* of struct hold */
+  int kept_count;
+  struct kept kept[KEPT_INLINE];
+  struct vector more_kept;
+};
+
+/* After a failure there is nothing to end. */
+colxchg_status work_begin(struct work *work, const colxchg_options *options, colxchg_error *error);
+/* Closes the device work. On success, what was written is ready after it, and all that it touches
+ * outlives it. On failure it is waited for, since the caller still owns its input. */
+colxchg_status work_commit(struct work *work, colxchg_status status);
+/* Commits, drops what the work made, and returns the final status. */
+colxchg_status work_end(struct work *work, colxchg_status status);
+
+/* Hands an object to the work. If that fails, it is released at once. */
+colxchg_status work_keep(struct work *work, void *object, void (*release)(void *object));
+/* Zeroed bookkeeping that lasts until the end of the work, or NULL with the error described. */
+void *work_temporary(struct work *work, int64_t count, size_t size);
+
+/* Every copy is announced here first, with its COLXCHG_REASON_, so that the policy can refuse it.
+ */
+__attribute__((format(printf, 3, 4))) colxchg_status
+work_may_copy(struct work *work, int32_t reason, const char *format, ...);
+
+/* Chooses the device that runs the work between memory on `a` and on `b`: none if both are the CPU.
+ */
+colxchg_status work_bind(struct work *work, colxchg_device a, colxchg_device b);
+/* Refuses to go on under graph capture. Only a capturable work has to ask. */
+colxchg_status work_guard(struct work *work);
+colxchg_status work_transfer(struct work *work, void *to, const void *from, int64_t size);
+colxchg_status work_synchronize(struct work *work);
+/* The event belongs to the work. */
+colxchg_status work_record(struct work *work, struct event **out);
+/* Runs the releases that waited for finished work; with `wait`, for all work. */
+colxchg_status work_collect(struct work *work, bool wait);

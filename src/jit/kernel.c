@@ -1,0 +1,132 @@
+/* The kernels that this process has, and their launch. */
+#include "jit/kernel.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "core/counters.h"
+#include "core/lock.h"
+#include "device/cuda_driver.h"
+#include "jit/compile.h"
+#include "kernels/prelude.h"
+
+enum { BUCKETS = 128 };
+
+/* Entries are only ever added, so a lookup takes no lock. */
+struct entry {
+  struct entry *next;
+  struct kernel_key key;
+  int32_t architecture;
+  bool claimed; /* a thread is compiling or loading it; under the lock */
+  struct cubin cubin;
+  CUfunction _Atomic functions[MAX_GPUS];
+};
+
+static struct entry *_Atomic buckets[BUCKETS];
+
+static struct entry *_Atomic *bucket_of(const struct kernel_key *key) {
+  return &buckets[(uint32_t)(key->family * 61 + key->word * 7 + key->vector * 3 + key->rank * 17 +
+                             key->variant * 41) %
+                  BUCKETS];
+}
+
+static struct entry *find(const struct kernel_key *key, int32_t architecture) {
+  struct entry *entry = *bucket_of(key);
+  while (entry &&
+         (entry->architecture != architecture || memcmp(&entry->key, key, sizeof *key) != 0))
+    entry = entry->next;
+  return entry;
+}
+
+static struct entry *claim(const struct kernel_key *key, int32_t architecture,
+                           colxchg_error *error) {
+  lock_acquire();
+  struct entry *entry = find(key, architecture);
+  if (!entry && (entry = heap_allocate(sizeof *entry, error))) {
+    entry->key = *key;
+    entry->architecture = architecture;
+    entry->next = *bucket_of(key);
+    *bucket_of(key) = entry;
+  }
+  while (entry && entry->claimed) lock_wait();
+  if (entry) entry->claimed = true;
+  lock_release();
+  return entry;
+}
+
+static void unclaim(struct entry *entry) {
+  lock_acquire();
+  entry->claimed = false;
+  lock_notify();
+  lock_release();
+}
+
+static colxchg_status obtain_cubin(struct entry *entry, colxchg_error *error) {
+  if (!entry->cubin.data)
+    return compile_or_read(&entry->key, entry->architecture, &entry->cubin, error);
+  counter_add(COLXCHG_COUNTER_MEMORY_HITS, 1);
+  return COLXCHG_OK;
+}
+
+colxchg_status kernel_cubin(const struct kernel_key *key, int32_t architecture, struct cubin *out,
+                            colxchg_error *error) {
+  struct entry *entry = claim(key, architecture, error);
+  if (!entry) return COLXCHG_OUT_OF_MEMORY;
+  const colxchg_status status = obtain_cubin(entry, error);
+  *out = entry->cubin;
+  unclaim(entry);
+  return status;
+}
+
+static colxchg_status load(struct entry *entry, int32_t id, colxchg_error *error) {
+  TRY(obtain_cubin(entry, error));
+  if (entry->functions[id]) return COLXCHG_OK;
+  char name[32];
+  snprintf(name, sizeof name, "colxchg_%s", kernel_family_name(entry->key.family));
+  CUmodule module = NULL;
+  CUfunction function = NULL;
+  TRY(driver_check(driver.cuModuleLoadData(&module, entry->cubin.data),
+                   "load a kernel (NVRTC's major version must not be newer than the driver's)",
+                   error));
+  TRY(driver_check(driver.cuModuleGetFunction(&function, module, name), "find a kernel", error));
+  entry->functions[id] = function;
+  return COLXCHG_OK;
+}
+
+static colxchg_status find_function(struct work *work, const struct kernel_key *key,
+                                    CUfunction *out) {
+  struct entry *entry = find(key, work->queue.architecture);
+  if (entry && (*out = entry->functions[work->queue.id])) {
+    counter_add(COLXCHG_COUNTER_MEMORY_HITS, 1);
+    return COLXCHG_OK;
+  }
+  TRY(work_guard(work));
+  entry = claim(key, work->queue.architecture, work->error);
+  if (!entry) return COLXCHG_OUT_OF_MEMORY;
+  const colxchg_status status = load(entry, work->queue.id, work->error);
+  *out = entry->functions[work->queue.id];
+  unclaim(entry);
+  return status;
+}
+
+colxchg_status kernel_prepare(struct work *work, const struct kernel_key *key) {
+  CUfunction function = NULL;
+  return find_function(work, key, &function);
+}
+
+colxchg_status kernel_launch(struct work *work, const struct kernel_key *key, int64_t blocks,
+                             int64_t shared_bytes, void **parameters) {
+  if (blocks > INT32_MAX)
+    return FAIL(work->error, COLXCHG_UNSUPPORTED,
+                "the column needs %" PRId64
+                " blocks, more than one launch can have; work on slices",
+                blocks);
+  CUfunction function = NULL;
+  TRY(find_function(work, key, &function));
+  counter_add(COLXCHG_COUNTER_LAUNCHES, 1);
+  work->busy = true;
+  return driver_check(driver.cuLaunchKernel(function, (unsigned)blocks, 1, 1, BLOCK_THREADS, 1, 1,
+                                            (unsigned)shared_bytes, work->queue.stream, parameters,
+                                            NULL),
+                      "launch a kernel", work->error);
+}

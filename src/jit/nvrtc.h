@@ -1,0 +1,12 @@
+/* NVRTC's entry points. They are valid once colxchg_nvrtc_version has succeeded. */
+#pragma once
+
+#include <nvrtc.h>
+
+#define NVRTC_FUNCTIONS(X)                                                                         \
+  X(nvrtcVersion)                                                                                  \
+  X(nvrtcGetErrorString) X(nvrtcCreateProgram) X(nvrtcDestroyProgram) X(nvrtcCompileProgram)       \
+      X(nvrtcGetCUBINSize) X(nvrtcGetCUBIN) X(nvrtcGetProgramLogSize) X(nvrtcGetProgramLog)
+
+#define NVRTC_MEMBER(name) __typeof__(name) *(name);
+extern struct nvrtc { NVRTC_FUNCTIONS(NVRTC_MEMBER) } nvrtc;

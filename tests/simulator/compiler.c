@@ -1,0 +1,91 @@
+/* A stand-in for NVRTC. Its "cubin" is a shared object that the C compiler made of the kernel,
+ * under ASan and UBSan if the process is, preceded by its size. */
+#include <dlfcn.h>
+#include <nvrtc.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct _nvrtcProgram {
+  char family[16];
+  char *code;
+  uint64_t size;
+};
+
+static int is_sanitized(void) { return dlsym(RTLD_DEFAULT, "__asan_init") != NULL; }
+
+nvrtcResult nvrtcVersion(int *major, int *minor) {
+  *major = 1;
+  *minor = is_sanitized();
+  return NVRTC_SUCCESS;
+}
+
+const char *nvrtcGetErrorString(nvrtcResult result) {
+  return result ? "a simulated compile failed" : "success";
+}
+
+nvrtcResult nvrtcCreateProgram(nvrtcProgram *prog, const char *src, const char *name,
+                               int numHeaders, const char *const *headers,
+                               const char *const *includeNames) {
+  (void)name, (void)numHeaders, (void)headers, (void)includeNames;
+  *prog = calloc(1, sizeof **prog);
+  return *prog && sscanf(src, "#include \"%15[a-z]", (*prog)->family) == 1
+             ? NVRTC_SUCCESS
+             : NVRTC_ERROR_INVALID_INPUT;
+}
+
+nvrtcResult nvrtcDestroyProgram(nvrtcProgram *prog) {
+  free((*prog)->code);
+  free(*prog);
+  return NVRTC_SUCCESS;
+}
+
+nvrtcResult nvrtcCompileProgram(nvrtcProgram prog, int numOptions, const char *const *options) {
+  char output[] = "/tmp/colxchg-kernel-XXXXXX", command[4096];
+  close(mkstemp(output));
+  int used = snprintf(
+      command, sizeof command,
+      "'" C_COMPILER
+      "' -shared -fPIC -w -fno-strict-aliasing %s -DFAMILY_%s -DENTRY=colxchg_%s -o %s -x c "
+      "-include '" SOURCE_DIR "/tests/simulator/device.h' -include '" SOURCE_DIR
+      "/kernels/%s.cu' '" SOURCE_DIR "/tests/simulator/entry.h'",
+      is_sanitized() ? "-Og -fsanitize=address,alignment -fno-sanitize-recover=all" : "-O1",
+      prog->family, prog->family, output, prog->family);
+  for (int i = 0; i < numOptions; i++)
+    if (options[i][1] == 'D')
+      used += snprintf(command + used, sizeof command - (size_t)used, " %s", options[i]);
+  struct stat status;
+  FILE *file = system(command) == 0 && stat(output, &status) == 0 ? fopen(output, "rb") : NULL;
+  if (file) {
+    prog->code = malloc((size_t)status.st_size);
+    prog->size = prog->code ? fread(prog->code, 1, (size_t)status.st_size, file) : 0;
+    fclose(file);
+  }
+  unlink(output);
+  return prog->size ? NVRTC_SUCCESS : NVRTC_ERROR_COMPILATION;
+}
+
+nvrtcResult nvrtcGetCUBINSize(nvrtcProgram prog, size_t *cubinSizeRet) {
+  *cubinSizeRet = sizeof prog->size + prog->size;
+  return NVRTC_SUCCESS;
+}
+
+nvrtcResult nvrtcGetCUBIN(nvrtcProgram prog, char *cubin) {
+  memcpy(mempcpy(cubin, &prog->size, sizeof prog->size), prog->code, prog->size);
+  return NVRTC_SUCCESS;
+}
+
+nvrtcResult nvrtcGetProgramLogSize(nvrtcProgram prog, size_t *logSizeRet) {
+  (void)prog;
+  *logSizeRet = 1;
+  return NVRTC_SUCCESS;
+}
+
+nvrtcResult nvrtcGetProgramLog(nvrtcProgram prog, char *log) {
+  (void)prog;
+  *log = 0;
+  return NVRTC_SUCCESS;
+}

@@ -1,0 +1,34 @@
+/* Lets a kernel compile as C. Its threads run one after another: all of them up to the barrier, and
+ * then all of them again, past it. */
+#pragma once
+
+#include <stdint.h>
+#include <string.h>
+
+#define __CUDACC__ 1
+#define KERNEL void
+#define PARAMETER const
+
+static struct { uint32_t x; } threadIdx, blockIdx;
+static uint8_t *block_memory;
+static int past_barrier;
+
+#define shared_finish()                                                                            \
+  if (!past_barrier) return
+
+static inline uint8_t *shared_memory(void) { return block_memory; }
+
+static inline void shared_fetch(uint8_t *shared, const uint8_t *global) {
+  typedef struct __attribute__((aligned(16))) {
+    uint8_t bytes[16];
+  } chunk;
+  *(chunk *)shared = *(const chunk *)global;
+}
+
+static inline uint32_t __umulhi(uint32_t a, uint32_t b) {
+  return (uint32_t)((uint64_t)a * b >> 32);
+}
+
+static inline uint32_t __funnelshift_r(uint32_t low, uint32_t high, uint32_t shift) {
+  return (uint32_t)(((uint64_t)high << 32 | low) >> (shift & 31));
+}

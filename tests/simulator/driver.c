@@ -1,0 +1,291 @@
+/* A stand-in for the CUDA driver with two GPUs, so that the device paths run where there is none.
+ *
+ * Device memory is host memory, and streams are as lazy as CUDA allows: work runs only when
+ * something waits for it, or polls it many times. So a missing wait reads stale bytes, and an early
+ * free is a use after free, every time. It says nothing about a real GPU's behaviour or speed. */
+#include <cuda.h>
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { GPUS = 2, POLLS_BEFORE_PROGRESS = 24, MOST_PARAMETERS = 4, LARGEST_FILLED_BLOCK = 64 << 20 };
+#define LARGEST_BLOCK (UINT64_C(8) << 30)
+
+struct CUfunc_st {
+  void (*run)(uint32_t blocks, uint32_t shared_bytes, void **parameters);
+  const size_t *parameter_sizes;
+};
+
+/* A stream, and how much of its work. */
+struct point {
+  CUstream stream;
+  int64_t count;
+};
+
+struct operation {
+  struct operation *next;
+  struct point after;
+  void *to, *freed;
+  const void *from;
+  size_t size;
+  CUfunction kernel;
+  uint32_t blocks, shared_bytes;
+  void *parameters[MOST_PARAMETERS];
+};
+
+struct CUstream_st {
+  CUstream next;
+  CUcontext context;
+  struct operation *first, *last;
+  int64_t queued, done;
+  bool capturing;
+};
+
+struct CUctx_st {
+  struct CUstream_st legacy;
+  struct CUstream_st fence;
+};
+
+struct CUevent_st {
+  CUcontext context;
+  struct point point;
+  int polls;
+};
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct CUctx_st contexts[GPUS];
+static CUstream created_streams;
+static _Thread_local CUcontext current;
+
+static void run_until(struct point point) {
+  for (CUstream stream = point.stream; stream && stream->done < point.count; stream->done++) {
+    struct operation *operation = stream->first;
+    run_until(operation->after);
+    if (operation->size) memcpy(operation->to, operation->from, operation->size);
+    if (operation->kernel)
+      operation->kernel->run(operation->blocks, operation->shared_bytes, operation->parameters);
+    for (int i = 0; i < MOST_PARAMETERS; i++) free(operation->parameters[i]);
+    free(operation->freed);
+    stream->first = operation->next;
+    free(operation);
+  }
+}
+
+static CUstream resolve(CUstream stream) {
+  if (!current) return NULL;
+  if (stream == NULL || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD)
+    return &current->legacy;
+  return stream->context == current ? stream : NULL;
+}
+
+static void append(CUstream stream, struct operation operation) {
+  struct operation *added = malloc(sizeof *added);
+  if (!added) abort();
+  *added = operation;
+  *(stream->first ? &stream->last->next : &stream->first) = added;
+  stream->last = added;
+  stream->queued++;
+}
+
+static CUresult enqueue(CUstream stream, struct operation operation) {
+  if (!(stream = resolve(stream))) return CUDA_ERROR_INVALID_CONTEXT;
+  pthread_mutex_lock(&mutex);
+  append(stream, operation);
+  pthread_mutex_unlock(&mutex);
+  return CUDA_SUCCESS;
+}
+
+static CUresult finish(CUstream stream, const struct point *point) {
+  pthread_mutex_lock(&mutex);
+  run_until(point ? *point : (struct point){stream, stream->queued});
+  pthread_mutex_unlock(&mutex);
+  return CUDA_SUCCESS;
+}
+
+#define SUCCEED(statement)                                                                         \
+  {                                                                                                \
+    statement;                                                                                     \
+    return CUDA_SUCCESS;                                                                           \
+  }
+
+CUresult cuInit(unsigned flags) SUCCEED((void)flags) CUresult cuDriverGetVersion(int *version)
+    SUCCEED(*version = CUDA_VERSION) CUresult cuDeviceGetCount(int *count)
+        SUCCEED(*count = GPUS) CUresult cuDeviceGet(CUdevice *device, int ordinal)
+            SUCCEED(*device = ordinal) CUresult cuGetErrorName(CUresult result, const char **text)
+                SUCCEED((void)result; *text = "SIMULATED") CUresult
+    cuGetErrorString(CUresult result, const char **text)
+        SUCCEED(*text = result == CUDA_ERROR_OUT_OF_MEMORY ? "out of memory" : "error") CUresult
+    cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
+        SUCCEED(*context = &contexts[device]) CUresult cuCtxGetCurrent(CUcontext *context)
+            SUCCEED(*context = current) CUresult cuCtxSetCurrent(CUcontext context)
+                SUCCEED(current = context) CUresult
+    cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) SUCCEED((void)mode) CUresult
+    cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *properties)
+        SUCCEED(*pool = (CUmemoryPool)&contexts[properties->location.id]) CUresult
+    cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute name, void *value)
+        SUCCEED((void)pool; (void)name; (void)value) CUresult
+    cuMemPoolTrimTo(CUmemoryPool pool, size_t size) SUCCEED((void)pool; (void)size) CUresult
+    cuStreamDestroy(CUstream stream) SUCCEED((void)stream) CUresult
+    cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name)
+        SUCCEED((void)name; *function = (CUfunction)module) CUresult
+    cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode)
+        SUCCEED((void)mode; stream->capturing = true) CUresult
+    cuStreamEndCapture(CUstream stream, CUgraph *graph)
+        SUCCEED(stream->capturing = false; *graph = NULL)
+
+            CUresult cuCtxGetDevice(CUdevice *device) {
+  if (!current) return CUDA_ERROR_INVALID_CONTEXT;
+  *device = (CUdevice)(current - contexts);
+  return CUDA_SUCCESS;
+}
+
+/* The second GPU has no memory pools, so that both ways to allocate are used. */
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
+  *value = attribute == CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED ? device == 0 : 1;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
+  (void)flags;
+  if (!(*stream = calloc(1, sizeof **stream))) return CUDA_ERROR_OUT_OF_MEMORY;
+  pthread_mutex_lock(&mutex);
+  **stream = (struct CUstream_st){.next = created_streams, .context = current};
+  created_streams = *stream;
+  pthread_mutex_unlock(&mutex);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
+  *status = resolve(stream) && resolve(stream)->capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE
+                                                          : CU_STREAM_CAPTURE_STATUS_NONE;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+  return resolve(stream) ? finish(resolve(stream), NULL) : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
+  (void)flags;
+  return enqueue(stream, (struct operation){.after = event->point});
+}
+
+/* Work is already as late as it can be, so a test's delay has nothing to add. */
+CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void *argument) {
+  (void)function, (void)argument;
+  return enqueue(stream, (struct operation){0});
+}
+
+CUresult cuEventCreate(CUevent *event, unsigned flags) {
+  (void)flags;
+  if (!(*event = calloc(1, sizeof **event))) return CUDA_ERROR_OUT_OF_MEMORY;
+  (*event)->context = current;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventDestroy(CUevent event) SUCCEED(free(event))
+
+    CUresult cuEventRecord(CUevent event, CUstream stream) {
+  if (!(stream = resolve(stream)) || event->context != current) return CUDA_ERROR_INVALID_HANDLE;
+  pthread_mutex_lock(&mutex);
+  *event = (struct CUevent_st){current, {stream, stream->queued}};
+  pthread_mutex_unlock(&mutex);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxRecordEvent(CUcontext context, CUevent event) {
+  pthread_mutex_lock(&mutex);
+  append(&context->fence, (struct operation){.after = {&context->legacy, context->legacy.queued}});
+  for (CUstream stream = created_streams; stream; stream = stream->next)
+    if (stream->context == context)
+      append(&context->fence, (struct operation){.after = {stream, stream->queued}});
+  *event = (struct CUevent_st){context, {&context->fence, context->fence.queued}};
+  pthread_mutex_unlock(&mutex);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventSynchronize(CUevent event) { return finish(NULL, &event->point); }
+
+CUresult cuEventQuery(CUevent event) {
+  pthread_mutex_lock(&mutex);
+  if (++event->polls > POLLS_BEFORE_PROGRESS) run_until(event->point);
+  const bool done = !event->point.stream || event->point.stream->done >= event->point.count;
+  pthread_mutex_unlock(&mutex);
+  return done ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
+CUresult cuCtxSynchronize(void) {
+  struct CUevent_st all;
+  cuCtxRecordEvent(current, &all);
+  return cuEventSynchronize(&all);
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
+  return enqueue(stream,
+                 (struct operation){.to = (void *)to, .from = (const void *)from, .size = size});
+}
+
+CUresult cuMemHostAlloc(void **out, size_t size, unsigned flags) {
+  (void)flags;
+  if (!current) return CUDA_ERROR_INVALID_CONTEXT;
+  if (size > LARGEST_BLOCK || posix_memalign(out, 256, size) != 0) return CUDA_ERROR_OUT_OF_MEMORY;
+  if (size <= LARGEST_FILLED_BLOCK) memset(*out, 0xcd, size);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemAlloc(CUdeviceptr *out, size_t size) { return cuMemHostAlloc((void **)out, size, 0); }
+CUresult cuMemAllocManaged(CUdeviceptr *out, size_t size, unsigned flags) {
+  return cuMemHostAlloc((void **)out, size, flags);
+}
+
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr *out, size_t size, CUmemoryPool pool,
+                                 CUstream stream) {
+  return (CUcontext)pool == current && resolve(stream) ? cuMemAlloc(out, size)
+                                                       : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+CUresult cuMemFreeHost(void *data) SUCCEED(cuCtxSynchronize(); free(data)) CUresult
+    cuMemFree(CUdeviceptr data) {
+  return cuMemFreeHost((void *)data);
+}
+CUresult cuMemFreeAsync(CUdeviceptr data, CUstream stream) {
+  return enqueue(stream, (struct operation){.freed = (void *)data});
+}
+
+CUresult cuModuleLoadData(CUmodule *module, const void *image) {
+  uint64_t size = 0;
+  char path[64];
+  memcpy(&size, image, sizeof size);
+  /* The file stays open, so that each module has a path of its own. */
+  const int file = memfd_create("kernel", MFD_CLOEXEC);
+  snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+  void *library = write(file, (const char *)image + sizeof size, size) == (ssize_t)size
+                      ? dlopen(path, RTLD_NOW)
+                      : NULL;
+  CUfunction function = library ? malloc(sizeof *function) : NULL;
+  if (!function) return CUDA_ERROR_INVALID_IMAGE;
+  *(void **)&function->run = dlsym(library, "run_grid");
+  function->parameter_sizes = dlsym(library, "parameter_sizes");
+  *module = (CUmodule)function;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction kernel, unsigned blocks, unsigned grid_y, unsigned grid_z,
+                        unsigned threads, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                        CUstream stream, void **parameters, void **extra) {
+  if (!blocks || !threads || grid_y * grid_z * block_y * block_z != 1 || shared_bytes > 48 << 10 ||
+      extra)
+    return CUDA_ERROR_INVALID_VALUE;
+  if (!resolve(stream)) return CUDA_ERROR_INVALID_CONTEXT;
+  struct operation operation = {.kernel = kernel, .blocks = blocks, .shared_bytes = shared_bytes};
+  for (int i = 0; kernel->parameter_sizes[i]; i++) {
+    if (!(operation.parameters[i] = malloc(kernel->parameter_sizes[i]))) abort();
+    memcpy(operation.parameters[i], parameters[i], kernel->parameter_sizes[i]);
+  }
+  return enqueue(stream, operation);
+}
