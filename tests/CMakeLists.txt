@@ -46,3 +46,6 @@ endforeach()
 
 add_test(NAME example.round_trip COMMAND round_trip)
 set_tests_properties(example.round_trip PROPERTIES ENVIRONMENT "${cache}")
+
+include("${PROJECT_SOURCE_DIR}/cmake/TestPython.cmake")
+add_subdirectory(python)
