@@ -22,16 +22,16 @@ NAMES = {1: "uint8", 2: "int16", 4: "int32", 8: "int64", 16: "complex128"}
 XLA_BATCH = 30
 
 
-def time_pytorch(case: Case, dst: torch.Tensor, src: torch.Tensor) -> float | None:
+def time_pytorch(case: Case, dst: torch.Tensor, src: torch.Tensor, repeats: int) -> float | None:
     if min(case.src_strides) < 0:
         return None
     dtype = getattr(torch, NAMES[case.itemsize])
     source = src.view(dtype).as_strided(case.shape, case.src_strides, case.src_offset)
     destination = dst.view(dtype)[case.dst_offset :].as_strided(case.shape, case.dst_strides)
-    return gpu.seconds(lambda: destination.copy_(source), 5)
+    return gpu.seconds(lambda: destination.copy_(source), repeats)
 
 
-def time_cupy(case: Case, dst: torch.Tensor, src: torch.Tensor) -> float | None:
+def time_cupy(case: Case, dst: torch.Tensor, src: torch.Tensor, repeats: int) -> float | None:
     import cupy
 
     def strided(buffer: torch.Tensor, strides: list[int], offset: int) -> object:
@@ -41,10 +41,10 @@ def time_cupy(case: Case, dst: torch.Tensor, src: torch.Tensor) -> float | None:
 
     source = strided(src, case.src_strides, case.src_offset)
     destination = strided(dst, case.dst_strides, case.dst_offset)
-    return gpu.seconds(lambda: cupy.copyto(destination, source), 5)
+    return gpu.seconds(lambda: cupy.copyto(destination, source), repeats)
 
 
-def time_xla(case: Case, _: torch.Tensor, src: torch.Tensor) -> float | None:
+def time_xla(case: Case, _: torch.Tensor, src: torch.Tensor, repeats: int) -> float | None:
     """XLA has no strides, so it gets the pure permutations, each compiled for its shape."""
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     import jax
@@ -71,23 +71,25 @@ def time_xla(case: Case, _: torch.Tensor, src: torch.Tensor) -> float | None:
         return (time.perf_counter() - start) / XLA_BATCH
 
     batch()
-    return median(batch() for _ in range(3))
+    return median(batch() for _ in range(repeats // 2))
 
 
-PEERS: dict[str, Callable[[Case, torch.Tensor, torch.Tensor], float | None]] = {
+PEERS: dict[str, Callable[[Case, torch.Tensor, torch.Tensor, int], float | None]] = {
     "PyTorch": time_pytorch,
     "CuPy": time_cupy,
     "XLA": time_xla,
 }
 
 
-def measure(case: Case, peers: list[str], plain: float) -> dict[str, float]:
+def measure(case: Case, peers: list[str], plain: float, repeats: int = 7) -> dict[str, float]:
     src = gpu.random_bytes(case.src_size * case.itemsize)
     guarded = gpu.random_bytes(case.dst_size * case.itemsize + 2 * gpu.GUARD)
     dst = guarded[gpu.GUARD : -gpu.GUARD]
     copy = native.copier(case, dst.data_ptr(), native.CUDA, src.data_ptr(), native.CUDA)
     gpu.check(case, copy, guarded, src)
-    times = {"colxchg": gpu.seconds(copy)} | {peer: PEERS[peer](case, dst, src) for peer in peers}
+    times = {"colxchg": gpu.seconds(copy, repeats)} | {
+        peer: PEERS[peer](case, dst, src, repeats) for peer in peers
+    }
     return {name: case.traffic / time / plain for name, time in times.items() if time}
 
 

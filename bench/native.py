@@ -1,4 +1,4 @@
-"""colxchg_copy through ctypes, so that the benchmarks time the C call and nothing around it."""
+"""The C API through ctypes, so that the benchmarks time its calls and nothing around them."""
 
 from __future__ import annotations
 
@@ -62,3 +62,21 @@ def copier(case: Case, dst: int, dst_device: int, src: int, src_device: int) -> 
 
 def counter(which: int) -> int:
     return int(library.colxchg_counter(which))
+
+
+def options(device: int) -> c.Array[c.c_int32]:
+    """colxchg_options with only a target device."""
+    return (c.c_int32 * 12)(48, 0, device)
+
+
+def call(name: str, *arguments: object) -> None:
+    error = c.create_string_buffer(1024)
+    if getattr(library, "colxchg_" + name)(*arguments, error):
+        raise RuntimeError(error.value.decode())
+
+
+def make(name: str, *arguments: object) -> c.c_void_p:
+    """Calls a function whose output is a handle."""
+    handle = c.c_void_p()
+    call(name, *arguments, c.byref(handle))
+    return handle

@@ -37,15 +37,49 @@ foreach(source ${sources})
   target_link_libraries(${name} PRIVATE test_support)
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${cache}")
-  file(STRINGS "${source}" gpu_tests REGEX "NEEDS_GPU")
+  file(STRINGS "${source}" gpu_tests REGEX "NEEDS_GPU|TEST_ON_BOTH")
   if(COLXCHG_WITH_CUDA AND gpu_tests)
     add_test(NAME ${name}.simulated COMMAND ${name})
     set_tests_properties(${name}.simulated PROPERTIES ENVIRONMENT "${simulated}")
   endif()
 endforeach()
+target_link_options(faults_test PRIVATE LINKER:--wrap=malloc,--wrap=realloc)
+
+if(COLXCHG_WITH_CUDA)
+  add_library(cudf_harness MODULE cudf/harness_library.c)
+  target_link_libraries(cudf_harness PRIVATE colxchg::colxchg)
+  add_executable(cudf_consumer cudf/consumer.c)
+  target_include_directories(cudf_consumer PRIVATE "${PROJECT_SOURCE_DIR}/include")
+  target_link_libraries(cudf_consumer PRIVATE CUDA::cudart_static)
+  add_test(NAME cudf_contract COMMAND cudf_consumer $<TARGET_FILE:cudf_harness>)
+  set_tests_properties(cudf_contract PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT "${cache}")
+endif()
 
 add_test(NAME example.round_trip COMMAND round_trip)
 set_tests_properties(example.round_trip PROPERTIES ENVIRONMENT "${cache}")
 
 include("${PROJECT_SOURCE_DIR}/cmake/TestPython.cmake")
+
+# The remaining arguments are its environment.
+function(colxchg_add_pytest name folder)
+  add_test(NAME ${name} COMMAND "${COLXCHG_TEST_PYTHON}" -m pytest -q -rs -p no:cacheprovider "${folder}"
+           WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
+  set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED python ENVIRONMENT "${ARGN}")
+endfunction()
+
+set(library "COLXCHG_LIBRARY=$<TARGET_FILE:colxchg>")
+colxchg_add_pytest(ctypes ctypes "${cache}" "${library}")
+colxchg_add_pytest(install install "${cache}" "COLXCHG_BUILD=${PROJECT_BINARY_DIR}" "CC=${CMAKE_C_COMPILER}" "CMAKE=${CMAKE_COMMAND}")
+if(COLXCHG_WITH_CUDA)
+  if(COLXCHG_SANITIZE AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+    # Python loads the sanitized library, after the runtimes that ASan needs to see first.
+    add_library(colxchg_sanitized MODULE $<TARGET_OBJECTS:colxchg_checked> $<TARGET_OBJECTS:colxchg_kernels>)
+    target_link_options(colxchg_sanitized PRIVATE ${sanitizers} "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/colxchg.map")
+    execute_process(COMMAND "${CMAKE_C_COMPILER}" -print-file-name=libasan.so OUTPUT_VARIABLE asan OUTPUT_STRIP_TRAILING_WHITESPACE)
+    set(library "COLXCHG_LIBRARY=$<TARGET_FILE:colxchg_sanitized>" "LD_PRELOAD=${asan}:libstdc++.so.6"
+                ASAN_OPTIONS=detect_leaks=0 ARROW_DEFAULT_MEMORY_POOL=system)
+  endif()
+  # PyTorch and CuPy cannot run on the simulator.
+  colxchg_add_pytest(ctypes.simulated ctypes ${simulated} ${library} PYTEST_ADDOPTS=--ignore=ctypes/test_gpu_peers.py)
+endif()
 add_subdirectory(python)

@@ -34,9 +34,10 @@ static colxchg_status export_node(const struct type *type, struct array *array,
   struct ArrowArray **children = (struct ArrowArray **)(exported->branches + count);
   const void **buffers =
       memcpy(children + count, array->buffers, (size_t)array->buffer_count * sizeof(void *));
+  /* Consumers take an empty array's buffers to be empty, and then find any offset out of bounds. */
   *out = (struct ArrowArray){array->length,
                              array->null_count,
-                             array->offset,
+                             array->length ? array->offset : 0,
                              array->buffer_count,
                              type->child_count,
                              buffers,

@@ -59,19 +59,13 @@ static int64_t number_last(struct numbering *numbering) {
   }
 }
 
-static colxchg_status number_values(struct gather *gather, const struct job *job,
-                                    struct numbering *numbering, const struct array *on_host,
-                                    struct array *original, int64_t *numbers) {
-  colxchg_error *error = gather->work->error;
+static colxchg_status number_values(const struct type *type, struct numbering *numbering,
+                                    const struct array *on_host, struct array *original,
+                                    int64_t *numbers, colxchg_error *error) {
   for (int64_t row = 0; row < original->length; row++) {
     const int64_t known = numbering->count;
-    TRY(value_encode(job->type->dictionary, on_host, row, &numbering->bytes, error));
+    TRY(value_encode(type, on_host, row, &numbering->bytes, error));
     numbers[row] = number_last(numbering);
-    if ((job->type->field.flags & ARROW_FLAG_DICTIONARY_ORDERED) && row > 0 &&
-        numbers[row] < numbers[row - 1])
-      return FAIL_AT(error, &job->path, COLXCHG_UNSUPPORTED,
-                     "its chunks have ordered dictionaries, and merging them would change an "
-                     "order; give them one dictionary, or keep the chunks");
     if (numbering->count == known) continue;
     struct piece *run = numbering->runs.count
                             ? (struct piece *)numbering->runs.items + numbering->runs.count - 1
@@ -86,21 +80,48 @@ static colxchg_status number_values(struct gather *gather, const struct job *job
   return COLXCHG_OK;
 }
 
-static colxchg_status emit_indices(struct gather *gather, struct job *job,
-                                   struct numbering *numbering, struct array **on_host) {
+/* A dictionary is part of the column's value, so a slice keeps all of it. Chunks that shared one
+ * share its copy. */
+static colxchg_status emit_unchanged(struct gather *gather, struct job *job) {
+  TRY(packer_start(gather->packer, &job->made->buffers[1]));
+  for (const struct piece *piece = job->pieces; piece < job->pieces + job->piece_count; piece++)
+    TRY(packer_add_bytes(gather->packer, piece->array->buffers[1], piece_slot(piece), piece->length,
+                         job->type->format.width));
+  struct array *dictionary = job->piece_count ? job->pieces[0].array->branches[0] : NULL;
+  const bool reused = dictionary && job->twin && job->twin->piece_count == 1 &&
+                      same_array(dictionary, job->twin->pieces[0].array->branches[0]);
+  struct job *values = NULL;
+  TRY(gather_branch(gather, job, 0, dictionary && !reused, &values));
+  values->reuses_twin = reused;
+  if (dictionary && !reused)
+    values->pieces[0] = (struct piece){.array = dictionary, .length = dictionary->length};
+  return COLXCHG_OK;
+}
+
+/* `numbers` holds the new index of each value of each dictionary, end to end. */
+static colxchg_status emit_merged(struct gather *gather, struct job *job,
+                                  const struct numbering *numbering, const int64_t *numbers) {
   const struct format *format = &job->type->format;
   const int64_t bits = 8 * format->width - (format->dtype.code == COLXCHG_DTYPE_INT);
-  int64_t table = 0;
+  if (bits < 63 && numbering->count > INT64_C(1) << bits)
+    return FAIL_AT(
+        gather->work->error, &job->path, COLXCHG_UNSUPPORTED,
+        "merged, its dictionaries have %" PRId64
+        " values, which overflow indices of type %s; keep it in chunks, or widen the indices",
+        numbering->count, dtype_label(format->dtype).text);
   TRY(packer_start(gather->packer, &job->made->buffers[1]));
-  for (int64_t i = 0; i < job->piece_count; i++) {
+  for (int64_t i = 0, table = 0; i < job->piece_count; i++) {
     const struct piece *piece = &job->pieces[i];
-    struct array *original = piece->array->branches[0];
     if (starts_dictionary(job, i)) {
-      int64_t *numbers = work_temporary(gather->work, original->length, sizeof *numbers);
-      if (!numbers) return COLXCHG_OUT_OF_MEMORY;
-      TRY(number_values(gather, job, numbering, *on_host++, original, numbers));
-      TRY(packer_share_table(gather->packer, numbers, (size_t)original->length * sizeof *numbers,
-                             &table));
+      const int64_t length = piece->array->branches[0]->length;
+      for (int64_t row = 1;
+           (job->type->field.flags & ARROW_FLAG_DICTIONARY_ORDERED) && row < length; row++)
+        if (numbers[row] < numbers[row - 1])
+          return FAIL_AT(gather->work->error, &job->path, COLXCHG_UNSUPPORTED,
+                         "its chunks have ordered dictionaries, and merging them would change an "
+                         "order; give them one dictionary, or keep the chunks");
+      TRY(packer_share_table(gather->packer, numbers, (size_t)length * sizeof *numbers, &table));
+      numbers += length;
     }
     TRY(packer_add(gather->packer,
                    (struct pack_segment){.kind = PACK_INDICES,
@@ -111,12 +132,6 @@ static colxchg_status emit_indices(struct gather *gather, struct job *job,
                                          .table = table},
                    piece->length, NULL, 0));
   }
-  if (bits < 63 && numbering->count > INT64_C(1) << bits)
-    return FAIL_AT(
-        gather->work->error, &job->path, COLXCHG_UNSUPPORTED,
-        "merged, its dictionaries have %" PRId64
-        " values, which overflow indices of type %s; keep it in chunks, or widen the indices",
-        numbering->count, dtype_label(format->dtype).text);
   struct job *values = NULL;
   TRY(gather_branch(gather, job, 0, numbering->runs.count, &values));
   if (numbering->runs.count)
@@ -125,8 +140,10 @@ static colxchg_status emit_indices(struct gather *gather, struct job *job,
   return COLXCHG_OK;
 }
 
-colxchg_status dictionaries_merge(struct gather *gather, struct job *job) {
+colxchg_status dictionaries_emit(struct gather *gather, struct job *job) {
+  if (!dictionaries_differ(job)) return emit_unchanged(gather, job);
   struct work *work = gather->work;
+  const struct type *type = job->type->dictionary;
   const struct path path = path_of_branch(&job->path, job->type, 0);
   struct array **originals = work_temporary(work, 2 * job->piece_count, sizeof(struct array *));
   if (!originals) return COLXCHG_OUT_OF_MEMORY;
@@ -136,16 +153,29 @@ colxchg_status dictionaries_merge(struct gather *gather, struct job *job) {
       values = smaller(values + (originals[count++] = job->pieces[i].array->branches[0])->length,
                        SIZE_LIMIT);
   struct array **on_host = device_is_cpu(gather->from) ? originals : originals + count;
-  TRY(validate_chunks(work, job->type->dictionary, &path, gather->from, count, originals));
+  TRY(validate_chunks(work, type, &path, gather->from, count, originals));
   if (on_host != originals)
-    TRY(gather_chunks(work, job->type->dictionary, &path, DEVICE_CPU, gather->from, count,
-                      originals, false, on_host));
+    TRY(gather_chunks(work, type, &path, DEVICE_CPU, gather->from, count, originals, false,
+                      on_host));
 
   struct numbering numbering = {.capacity = 2 * values + 1};
-  numbering.slots = work_temporary(work, numbering.capacity + values + 1, sizeof(int64_t));
-  if (!numbering.slots) return COLXCHG_OUT_OF_MEMORY;
+  int64_t *numbers =
+      work_temporary(work, values + numbering.capacity + values + 1, sizeof *numbers);
+  if (!numbers) return COLXCHG_OUT_OF_MEMORY;
+  numbering.slots = numbers + values;
   numbering.starts = numbering.slots + numbering.capacity;
-  const colxchg_status status = emit_indices(gather, job, &numbering, on_host);
+  colxchg_status status = COLXCHG_OK;
+  bool all_equal = true;
+  for (int64_t i = 0, first = 0; i < count && !status; first += originals[i++]->length) {
+    status =
+        number_values(type, &numbering, on_host[i], originals[i], numbers + first, work->error);
+    all_equal =
+        all_equal && originals[i]->length == originals[0]->length &&
+        memcmp(numbers + first, numbers, (size_t)originals[i]->length * sizeof *numbers) == 0;
+  }
+  if (!status)
+    status =
+        all_equal ? emit_unchanged(gather, job) : emit_merged(gather, job, &numbering, numbers);
   vector_free(&numbering.bytes);
   vector_free(&numbering.runs);
   return status;

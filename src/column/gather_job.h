@@ -18,6 +18,9 @@ struct job {
   struct job *parent;
   int64_t index; /* among its parent's branches, or among the roots */
   struct array *made;
+  struct job **branches;
+  const struct job *twin; /* the job for the same field in the chunk before, if there is one */
+  bool reuses_twin;
   int64_t piece_count;
   struct piece pieces[];
 };
@@ -37,10 +40,11 @@ colxchg_status gather_branch(struct gather *gather, struct job *parent, int64_t 
 /* Makes a job's node, lays out its buffers and queues its branches. Its scans have run. */
 colxchg_status gather_emit(struct gather *gather, struct job *job);
 
-/* Whether the pieces of a dictionary column have different dictionaries. */
+/* Whether the pieces of a dictionary column have their dictionaries in different memory. */
 bool dictionaries_differ(const struct job *job);
-/* Lays out the indices for one dictionary that has each value once, and queues that. */
-colxchg_status dictionaries_merge(struct gather *gather, struct job *job);
+/* Lays out the indices and queues the dictionary, which is merged if the pieces' differ in value.
+ */
+colxchg_status dictionaries_emit(struct gather *gather, struct job *job);
 
 static inline int64_t piece_slot(const struct piece *piece) {
   return piece->array->offset + piece->start;

@@ -207,24 +207,11 @@ static colxchg_status emit_run_ends(struct gather *gather, struct job *job) {
   return COLXCHG_OK;
 }
 
-/* A dictionary is part of the column's value, so a slice keeps all of it. */
-static colxchg_status emit_dictionary(struct gather *gather, struct job *job) {
-  if (dictionaries_differ(job)) return dictionaries_merge(gather, job);
-  struct job *values = NULL;
-  TRY(emit_plain(gather, job, 1));
-  TRY(gather_branch(gather, job, 0, job->piece_count > 0, &values));
-  if (job->piece_count) {
-    struct array *dictionary = job->pieces[0].array->branches[0];
-    values->pieces[0] = (struct piece){.array = dictionary, .length = dictionary->length};
-  }
-  return COLXCHG_OK;
-}
-
 static colxchg_status emit_buffers(struct gather *gather, struct job *job) {
   switch (job->type->format.layout) {
   case LAYOUT_BOOL:
   case LAYOUT_FIXED:
-    return job->type->dictionary ? emit_dictionary(gather, job) : emit_plain(gather, job, 1);
+    return job->type->dictionary ? dictionaries_emit(gather, job) : emit_plain(gather, job, 1);
   case LAYOUT_BINARY: TRY(emit_offsets(gather, job)); return emit_string_data(gather, job);
   case LAYOUT_VIEW: return emit_views(gather, job);
   case LAYOUT_LIST: return emit_offsets(gather, job);

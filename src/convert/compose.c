@@ -122,7 +122,7 @@ static colxchg_status from_chunks(struct work *work, int64_t count, colxchg_colu
     if (!type_matches(type, columns[i]->type))
       return FAIL(work->error, COLXCHG_INVALID,
                   "chunks[%" PRId64 "] (format \"%.80s\") differs in type from the first "
-                                    "(\"%.80s\"), perhaps in a child; cast them to one type",
+                  "(\"%.80s\"), perhaps in a child; cast them to one type",
                   i, columns[i]->type->field.format, type->field.format);
     flags |= columns[i]->type->field.flags;
   }

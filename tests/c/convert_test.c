@@ -1,0 +1,382 @@
+/* Between the tensor form and the Arrow form: every row of the type mapping, nulls and parts. */
+#include <math.h>
+
+#include "producers.h"
+
+#define NEVER OPTIONS(.copy = COLXCHG_COPY_NEVER)
+#define FILL(value) OPTIONS(.fill = &(colxchg_scalar){COLXCHG_SCALAR_INT, .integer = (value)})
+#define BOOL ((colxchg_dtype){COLXCHG_DTYPE_BOOL, 8, 1})
+#define TENSOR(json)                                                                               \
+  NODE("+w:24", 2, 1, {NONE}, {INTS(48)}, .extension = "arrow.fixed_shape_tensor",                 \
+       .settings = (json))
+
+/* Sends a tensor through the Arrow structs, and checks how it went. */
+static colxchg_column *through_arrow(colxchg_column *tensor, uint64_t flags, int32_t reason,
+                                     const char *format, const char *metadata) {
+  struct ArrowSchema schema, promised;
+  struct ArrowDeviceArray array;
+  colxchg_column *column = NULL;
+  assert_int_equal(reason_for(tensor, COLXCHG_EXPORT_ARROW_DEVICE, OPTIONS(.flags = flags)),
+                   reason);
+  if (reason)
+    REFUSED(colxchg_to_arrow_device(tensor, OPTIONS(.copy = COLXCHG_COPY_NEVER, .flags = flags),
+                                    &schema, &array, &error),
+            COLXCHG_WOULD_COPY, "never");
+  OK(colxchg_to_arrow_device(tensor, OPTIONS(.flags = flags), &schema, &array, &error));
+  OK(colxchg_column_schema(tensor, OPTIONS(.flags = flags), &promised, &error));
+  const struct ArrowArray *values = array.array.n_children ? array.array.children[0] : &array.array;
+  assert_int_equal(values->buffers[1] == colxchg_column_view(tensor)->data, !reason);
+  for (const struct ArrowSchema *each = &schema; each; each = each == &schema ? &promised : NULL) {
+    assert_string_equal(each->format, format);
+    assert_int_equal(each->metadata != NULL, metadata != NULL);
+    if (!metadata || !each->metadata) continue;
+    /* The last of its four texts is the extension's own metadata. */
+    const char *at = each->metadata + 4;
+    int32_t size = 0;
+    for (int i = 0; i < 4; i++, at += 4 + size) memcpy(&size, at, 4);
+    assert_int_equal(size, strlen(metadata));
+    assert_memory_equal(at - size, metadata, (size_t)size);
+  }
+  OK(colxchg_from_arrow_device(&schema, &array, NULL, &column, &error));
+  schema.release(&schema);
+  promised.release(&promised);
+  colxchg_column_release(tensor);
+  return column;
+}
+
+static void expect_and_release(colxchg_column *column, const colxchg_options *options,
+                               struct bytes shape, struct bytes values) {
+  expect_tensor(column, options, shape, values);
+  colxchg_column_release(column);
+}
+
+static void expect_no_tensor(colxchg_column *column, const colxchg_options *options,
+                             colxchg_status status, const char *words) {
+  DLManagedTensorVersioned *tensor = NULL;
+  REFUSED(colxchg_to_dlpack_v1(column, options, &tensor, &error), status, words);
+  assert_null(tensor);
+  colxchg_column_release(column);
+}
+
+static colxchg_column *ints(colxchg_device device, int32_t rank, const int64_t *shape,
+                            const int64_t *strides) {
+  return column_of_view((colxchg_view){NULL, device, rank, INT32, shape, strides}, counting(200));
+}
+
+TEST_ON_BOTH(a_vector_is_a_primitive_array) {
+  static const char *const formats[] = {"c", "s", "i",  "l", "C", "S",
+                                        "I", "L", NULL, "e", "f", "g"};
+  for (int i = 0; i < 12; i++) {
+    if (!formats[i]) continue;
+    const size_t size = (size_t)1 << i % 4;
+    colxchg_column *tensor = column_of_view(
+        (colxchg_view){NULL, device, 1, {(uint8_t)(i / 4), (uint8_t)(8 * size), 1}, LIST(8)},
+        counting(16));
+    expect_and_release(sliced(through_arrow(sliced(tensor, 1, 6), 0, 0, formats[i], NULL), 3, 2),
+                       NEVER, I64(2),
+                       (struct bytes){(const char *)counting(16).data + 4 * size, 2 * size});
+  }
+  expect_and_release(
+      through_arrow(ints(device, 1, LIST(5), LIST(2)), 0, COLXCHG_REASON_LAYOUT, "i", NULL), NEVER,
+      I64(5), I32(0, 2, 4, 6, 8));
+  colxchg_column *ones =
+      column_of_view((colxchg_view){NULL, device, 1, INT32, LIST(10), LIST(0)}, I32(1));
+  expect_and_release(through_arrow(ones, 0, COLXCHG_REASON_LAYOUT, "i", NULL), NEVER, I64(10),
+                     I32(1, 1, 1, 1, 1, 1, 1, 1, 1, 1));
+  expect_and_release(through_arrow(ints(device, 0, NULL, NULL), 0, 0, "i", NULL), NEVER, I64(1),
+                     I32(0));
+}
+
+TEST_ON_BOTH(a_matrix_is_a_fixed_size_list) {
+  expect_and_release(
+      sliced(through_arrow(sliced(ints(device, 2, LIST(4, 2), NULL), 1, 3), 0, 0, "+w:2", NULL), 1,
+             2),
+      NEVER, I64(2, 2), I32(4, 5, 6, 7));
+  expect_and_release(through_arrow(ints(device, 2, LIST(2, 2), LIST(1, 2)), 0,
+                                   COLXCHG_REASON_LAYOUT, "+w:2", NULL),
+                     NEVER, I64(2, 2), I32(0, 2, 1, 3));
+  expect_and_release(through_arrow(ints(device, 2, LIST(2, 2), LIST(3, 1)), 0,
+                                   COLXCHG_REASON_LAYOUT, "+w:2", NULL),
+                     NEVER, I64(2, 2), I32(0, 1, 3, 4));
+  expect_and_release(through_arrow(ints(device, 2, LIST(3, 0), NULL), 0, 0, "+w:0", NULL), NEVER,
+                     I64(3, 0), NONE);
+}
+
+TEST_ON_BOTH(a_permuted_tensor_is_a_fixed_shape_tensor) {
+  colxchg_column *column = through_arrow(ints(device, 4, LIST(3, 4, 2, 3), LIST(24, 1, 12, 4)), 0,
+                                         0, "+w:24", "{\"shape\":[2,3,4],\"permutation\":[2,0,1]}");
+  int32_t expected[24];
+  for (int i = 0; i < 24; i++) expected[i] = 24 + i / 6 + i / 3 % 2 * 12 + i % 3 * 4;
+  expect_and_release(sliced(column, 1, 1), NEVER, I64(1, 4, 2, 3),
+                     (struct bytes){expected, sizeof expected});
+  column = column_of_node(TENSOR(" { \"dim_names\": [\"a\\\"\", null, {}], \"permutation\": [2, 0, "
+                                 "1], \"shape\": [2, 3, 4] } "),
+                          device);
+  expect_and_release(sliced(column, 1, 1), OPTIONS(.copy = COLXCHG_COPY_ALWAYS), I64(1, 4, 2, 3),
+                     (struct bytes){expected, sizeof expected});
+  column = through_arrow(ints(device, 3, LIST(2, 1, 2), LIST(1, 1, 2)), 0, COLXCHG_REASON_LAYOUT,
+                         "+w:2", "{\"shape\":[1,2]}");
+  expect_and_release(column, NEVER, I64(2, 1, 2), I32(0, 2, 1, 3));
+}
+
+TEST(bad_tensor_metadata_is_refused) {
+  static const char *const bad[] = {"",
+                                    "{}",
+                                    "{\"shape\":[2,3,5]}",
+                                    "{\"shape\":[24]",
+                                    "{\"shape\":[-24]}",
+                                    "{\"shape\":[24]}x",
+                                    "{\"shape\":24}",
+                                    "{\"shape\":[2,12],\"permutation\":[1,1]}",
+                                    "{\"shape\":[2,12],\"permutation\":[0,64]}",
+                                    "{\"shape\":[2,12],\"permutation\":[0]}"};
+  for (int i = 0; i < 10; i++)
+    expect_no_tensor(column_of_node(TENSOR(bad[i]), CPU), NULL, COLXCHG_INVALID,
+                     "arrow.fixed_shape_tensor");
+  expect_no_tensor(
+      column_of_node(NODE("w:4", 1, 2, {NONE, I32(0)}, .extension = "colxchg.dlpack_dtype",
+                          .settings = "{\"code\":4,\"bits\":16,\"lanes\":1}"),
+                     CPU),
+      NULL, COLXCHG_INVALID, "as wide as");
+}
+
+TEST_ON_BOTH(bools_are_bits_or_bool8) {
+  const struct bytes flags = U8(1, 0, 0, 1, 1, 1, 0, 1, 0, 1, 1, 0);
+  const colxchg_view vector = {NULL, device, 1, BOOL, LIST(12)},
+                     transposed = {NULL, device, 2, BOOL, LIST(6, 2), LIST(1, 6)};
+  colxchg_column *bits =
+      sliced(through_arrow(column_of_view(vector, flags), 0, COLXCHG_REASON_BITS, "b", NULL), 6, 5);
+  assert_int_equal(reason_for(bits, COLXCHG_EXPORT_DLPACK_V1, NULL), COLXCHG_REASON_BITS);
+  expect_and_release(bits, NULL, I64(5), U8(0, 1, 0, 1, 1));
+  expect_and_release(
+      sliced(through_arrow(column_of_view(vector, flags), COLXCHG_FLAG_BOOL8, 0, "c", ""), 6, 2),
+      NEVER, I64(2), U8(0, 1));
+  expect_and_release(sliced(through_arrow(column_of_view(transposed, flags), 0,
+                                          COLXCHG_REASON_LAYOUT, "+w:2", NULL),
+                            1, 2),
+                     NULL, I64(2, 2), U8(0, 1, 0, 0));
+  expect_and_release(
+      column_of_node(NODE("b", 1, 2, {U8(3), U8(3)}, .offset = 1, .null_count = -1), device), NULL,
+      I64(1), U8(1));
+}
+
+TEST_ON_BOTH(other_dtypes_are_an_extension) {
+  const colxchg_dtype dtypes[] = {
+      {kDLBfloat, 16, 2}, {kDLComplex, 32, 1}, {kDLFloat8_e4m3fn, 8, 4}, {kDLFloat4_e2m1fn, 4, 8}};
+  static const char *const settings[] = {
+      "{\"code\":4,\"bits\":16,\"lanes\":2}", "{\"code\":5,\"bits\":32,\"lanes\":1}",
+      "{\"code\":10,\"bits\":8,\"lanes\":4}", "{\"code\":17,\"bits\":4,\"lanes\":8}"};
+  for (int i = 0; i < 8; i++) {
+    const bool matrix = i >= 4;
+    colxchg_column *column = column_of_view(
+        (colxchg_view){NULL, device, 1 + matrix, dtypes[i % 4], LIST(3, 2)}, counting(6));
+    column = sliced(
+        through_arrow(column, 0, 0, matrix ? "+w:2" : "w:4", matrix ? NULL : settings[i]), 1, 2);
+    DLManagedTensorVersioned *tensor = NULL;
+    OK(colxchg_to_dlpack_v1(column, NEVER, &tensor, &error));
+    assert_memory_equal(&tensor->dl_tensor.dtype, &dtypes[i % 4], sizeof(DLDataType));
+    tensor->deleter(tensor);
+    expect_and_release(column, NEVER, matrix ? I64(2, 2) : I64(2),
+                       matrix ? I32(2, 3, 4, 5) : I32(1, 2));
+  }
+}
+
+TEST(times_are_their_storage) {
+  static const char *const formats[] = {"tdD", "tts",     "ttm",  "tdm",
+                                        "ttn", "tsu:UTC", "tss:", "tDm"};
+  for (int i = 0; i < 8; i++)
+    expect_and_release(
+        sliced(column_of_node(NODE(formats[i], 2, 2, {NONE, counting(4)}), CPU), 1, 1), NEVER,
+        I64(1), i < 3 ? I32(1) : I32(2, 3));
+}
+
+TEST_ON_BOTH(nested_and_even_lists_are_shared_tensors) {
+  const struct node *values = NODE("i", 20, 2, {NONE, counting(21)}, .offset = 1),
+                    *pairs = NODE("+w:2", 9, 1, {NONE}, {values}, .offset = 1);
+  expect_and_release(
+      sliced(column_of_node(NODE("+w:2", 3, 1, {NONE}, {pairs}, .offset = 1), device), 1, 1), NEVER,
+      I64(1, 2, 2), I32(11, 12, 13, 14));
+  expect_and_release(
+      sliced(column_of_node(NODE("+l", 4, 2, {NONE, I32(0, 1, 3, 5, 9)}, {pairs}), device), 1, 2),
+      NEVER, I64(2, 2, 2), I32(5, 6, 7, 8, 9, 10, 11, 12));
+  expect_and_release(column_of_node(NODE("+L", 2, 2, {NONE, I64(1, 2, 3)},
+                                         {NODE("+l", 3, 2, {NONE, I32(0, 1, 3, 5)}, {values})}),
+                                    device),
+                     NEVER, I64(2, 1, 2), I32(2, 3, 4, 5));
+  expect_and_release(
+      column_of_node(NODE("+vl", 2, 3, {NONE, I32(3, 5), I32(2, 2)}, {values}), device), NEVER,
+      I64(2, 2), I32(4, 5, 6, 7));
+  colxchg_column *scattered =
+      column_of_node(NODE("+vl", 2, 3, {NONE, I32(5, 0), I32(2, 2)}, {values}), device);
+  assert_int_equal(reason_for(scattered, COLXCHG_EXPORT_DLPACK_V1, NULL), COLXCHG_REASON_LAYOUT);
+  expect_and_release(scattered, NULL, I64(2, 2), I32(6, 7, 1, 2));
+  expect_no_tensor(column_of_node(NODE("+l", 3, 2, {NONE, I32(0, 2, 3, 6)}, {values}), device),
+                   NULL, COLXCHG_UNSUPPORTED, "1 to 3 entries");
+  expect_no_tensor(column_of_node(NODE("+l", 2, 2, {NONE, I32(0, 11, 22)}, {values}), device), NULL,
+                   COLXCHG_INVALID, "row 1");
+}
+
+TEST_ON_BOTH(only_visible_nulls_are_refused_and_a_fill_replaces_them) {
+  const struct node *pairs =
+      NODE("+w:2", 5, 1, {U8(0x17)},
+           {NODE("i", 10, 2, {U8(0xfe, 0x03), I32(0, 0, 1, 2, 3, 4, 9, 9, 7, 8)}, .null_count = 1,
+                 .name = "item")},
+           .null_count = 1);
+  expect_and_release(sliced(column_of_node(pairs, device), 1, 2), NEVER, I64(2, 2),
+                     I32(1, 2, 3, 4));
+  expect_no_tensor(sliced(column_of_node(pairs, device), 1, 3), NULL, COLXCHG_HAS_NULLS, "fill");
+  expect_no_tensor(sliced(column_of_node(pairs, device), 0, 2), NULL, COLXCHG_HAS_NULLS,
+                   "column \"item\"");
+  colxchg_column *column = sliced(column_of_node(pairs, device), 1, 3);
+  assert_int_equal(reason_for(column, COLXCHG_EXPORT_DLPACK_V1, FILL(-1)), COLXCHG_REASON_NULLS);
+  expect_part(column, COLXCHG_PART_VALIDITY, I64(3), U8(1, 1, 0));
+  expect_and_release(column, FILL(-1), I64(3, 2), I32(1, 2, 3, 4, -1, -1));
+  column = column_of_node(pairs, device);
+  expect_part(column, COLXCHG_PART_MASK, I64(5, 2), U8(0, 1, 1, 1, 1, 1, 0, 0, 1, 1));
+  expect_and_release(
+      column, OPTIONS(.device = CPU, .fill = &(colxchg_scalar){COLXCHG_SCALAR_FLOAT, .real = 5}),
+      I64(5, 2), I32(5, 0, 1, 2, 3, 4, 5, 5, 7, 8));
+  column = column_of_node(NODE("+l", 3, 2, {U8(5), I32(0, 2, 2, 4)}, {INTS(4)}, .null_count = 1),
+                          device);
+  expect_and_release(column, FILL(9), I64(3, 2), I32(0, 1, 9, 9, 2, 3));
+}
+
+static colxchg_column *one_null(const char *format) {
+  return column_of_node(NODE(format, 1, 2, {U8(0), I64(0)}, .null_count = 1), CPU);
+}
+
+#define REAL(value) OPTIONS(.fill = &(colxchg_scalar){COLXCHG_SCALAR_FLOAT, .real = (value)})
+
+TEST(a_fill_is_rounded_to_a_float_and_must_fit_anything_else) {
+  expect_and_release(one_null("g"), REAL(0.1), I64(1), OF(double, 0.1));
+  expect_and_release(one_null("f"), REAL(0.1), I64(1), OF(float, 0.1F));
+  expect_and_release(one_null("f"), REAL(-1e-42), I64(1), OF(float, -1e-42F));
+  expect_and_release(one_null("f"), FILL(0), I64(1), OF(float, 0));
+  expect_and_release(one_null("e"), FILL(-2049), I64(1), OF(uint16_t, 0xe800));
+  expect_and_release(one_null("e"), REAL(NAN), I64(1), OF(uint16_t, 0x7e00));
+  expect_and_release(one_null("c"), FILL(-128), I64(1), I8(-128));
+  expect_and_release(one_null("b"), FILL(1), I64(1), U8(1));
+  expect_and_release(one_null("L"),
+                     OPTIONS(.fill = &(colxchg_scalar){COLXCHG_SCALAR_UINT, .integer = -1}), I64(1),
+                     I64(-1));
+  expect_and_release(one_null("s"),
+                     OPTIONS(.fill = &(colxchg_scalar){COLXCHG_SCALAR_BYTES, 2, .bytes = "ab"}),
+                     I64(1), TEXT("ab"));
+  expect_no_tensor(one_null("e"), REAL(65520), COLXCHG_INVALID, "does not fit");
+  expect_no_tensor(one_null("c"), FILL(128), COLXCHG_INVALID, "int8");
+  expect_no_tensor(one_null("L"), FILL(-1), COLXCHG_INVALID, "uint64");
+  expect_no_tensor(one_null("b"), FILL(2), COLXCHG_INVALID, "bool");
+  expect_no_tensor(one_null("l"), REAL(0.5), COLXCHG_INVALID, "does not fit");
+  expect_no_tensor(one_null("l"), REAL(NAN), COLXCHG_INVALID, "does not fit");
+  expect_no_tensor(one_null("l"),
+                   OPTIONS(.fill = &(colxchg_scalar){COLXCHG_SCALAR_BYTES, 2, .bytes = "ab"}),
+                   COLXCHG_INVALID, "needs 8");
+}
+
+TEST_ON_BOTH(strings_lists_and_decimals_reach_dlpack_by_their_parts) {
+  const struct node *strings =
+      NODE("u", 3, 3, {U8(5), I32(0, 1, 3, 5), TEXT("xaabb")}, .null_count = 1);
+  colxchg_column *column = sliced(column_of_node(strings, device), 1, 2), *part = NULL;
+  expect_part(column, COLXCHG_PART_OFFSETS, I64(3), I32(1, 3, 5));
+  expect_part(column, COLXCHG_PART_VALUES, I64(5), TEXT("xaabb"));
+  expect_part(column, COLXCHG_PART_VALIDITY, I64(2), U8(0, 1));
+  REFUSED(colxchg_column_part(column, COLXCHG_PART_CODES, NULL, &part, &error), COLXCHG_UNSUPPORTED,
+          "no codes");
+  expect_no_tensor(column, NULL, COLXCHG_UNSUPPORTED, "offsets, values");
+  column = sliced(
+      column_of_node(NODE("+vL", 2, 3, {NONE, I64(0, 2), I64(3, 1)}, {INTS(3)}), device), 1, 1);
+  expect_part(column, COLXCHG_PART_OFFSETS, I64(1), I64(2));
+  expect_part(column, COLXCHG_PART_SIZES, I64(1), I64(1));
+  expect_part(column, COLXCHG_PART_VALUES, I64(3), I32(0, 1, 2));
+  colxchg_column_release(column);
+  for (int wide = 0; wide < 2; wide++) {
+    column = sliced(
+        column_of_node(NODE(wide ? "d:20,2" : "d:10,2,64", 2, 2, {NONE, counting(8)}), device), 1,
+        1);
+    expect_part(column, COLXCHG_PART_VALUES, wide ? I64(1, 16) : I64(1),
+                wide ? I32(4, 5, 6, 7) : I32(2, 3));
+    expect_no_tensor(column, NULL, COLXCHG_UNSUPPORTED, "no tensor form");
+  }
+  column = ints(device, 2, LIST(2, 2), NULL);
+  expect_part(column, COLXCHG_PART_VALIDITY, I64(2), U8(1, 1));
+  expect_part(column, COLXCHG_PART_MASK, I64(2, 2), U8(1, 1, 1, 1));
+  colxchg_column_release(column);
+}
+
+TEST_ON_BOTH(nulls_hidden_in_values_show_in_the_validity) {
+  const struct node *values = NODE("i", 3, 2, {U8(5), I32(7, 8, 9)}, .null_count = 1);
+  colxchg_column *column = sliced(column_of_node(NODE("c", 4, 2, {U8(0x0b), I8(0, 1, 99, 2)},
+                                                      .null_count = 1, .dictionary = values),
+                                                 device),
+                                  1, 3),
+                 *codes = NULL;
+  expect_part(column, COLXCHG_PART_VALIDITY, I64(3), U8(0, 0, 1));
+  OK(colxchg_column_part(column, COLXCHG_PART_CODES, NEVER, &codes, &error));
+  expect_no_tensor(column, NULL, COLXCHG_UNSUPPORTED, "codes, values");
+  expect_and_release(codes, FILL(-1), I64(3), I8(1, -1, 2));
+  const struct node *nodes[] = {
+      NODE("+r", 3, 0, .children = {NODE("i", 3, 2, {NONE, I32(2, 3, 9)}), values}, .offset = 1),
+      NODE("+ud:5,7", 3, 2, {I8(7, 5, 5), I32(0, 1, 2)}, {values, INTS(1)}),
+      NODE("+us:5,7", 3, 1, {I8(7, 5, 7)}, {values, INTS(3)}), NODE("n", 3)};
+  for (int i = 0; i < 4; i++) {
+    column = sliced(column_of_node(nodes[i], device), 1, 2);
+    expect_part(column, COLXCHG_PART_VALIDITY, I64(2), U8(0, i < 3));
+    colxchg_column_release(column);
+  }
+}
+
+TEST_ON_BOTH(a_child_is_null_wherever_its_parent_is) {
+  const struct node *own_nulls =
+      NODE("i", 4, 2, {U8(0x1a), counting(5)}, .offset = 1, .null_count = 1);
+  const struct node *runs =
+      NODE("+r", 4, 0, .children = {NODE("i", 1, 2, {NONE, I32(4)}), INTS(1)});
+  colxchg_column *table = sliced(column_of_node(NODE("+s", 4, 1, {U8(0x0b)},
+                                                     {INTS(4), own_nulls, runs}, .null_count = 1),
+                                                device),
+                                 1, 3),
+                 *child = NULL;
+  OK(colxchg_column_child(table, 0, NEVER, &child, &error));
+  expect_and_release(child, FILL(-1), I64(3), I32(1, -1, 3));
+  REFUSED(colxchg_column_child(table, 1, NEVER, &child, &error), COLXCHG_WOULD_COPY, "bitmap");
+  OK(colxchg_column_child(table, 1, NULL, &child, &error));
+  expect_and_release(child, FILL(-1), I64(3), I32(-1, -1, 4));
+  REFUSED(colxchg_column_child(table, 2, NULL, &child, &error), COLXCHG_HAS_NULLS,
+          "parent has nulls");
+  colxchg_column_release(table);
+  colxchg_column *pairs =
+      sliced(column_of_node(NODE("+w:2", 3, 1, {U8(5)}, {INTS(6)}, .null_count = 1), device), 1, 2);
+  OK(colxchg_column_child(pairs, 0, NULL, &child, &error));
+  colxchg_column_release(pairs);
+  expect_and_release(child, FILL(-1), I64(4), I32(-1, -1, 4, 5));
+}
+
+TEST_ON_BOTH(a_column_is_copied_into_a_tensor) {
+  colxchg_column *destination = ints(device, 2, LIST(2, 2), LIST(1, 2));
+  colxchg_column *source =
+      column_of_node(NODE("+w:2", 2, 1, {U8(2)}, {INTS(4)}, .null_count = 1), CPU);
+  REFUSED(colxchg_column_copy(destination, source, NULL, &error), COLXCHG_HAS_NULLS, "fill");
+  REFUSED(colxchg_column_copy(source, destination, NULL, &error), COLXCHG_UNSUPPORTED, "read-only");
+  OK(colxchg_column_copy(destination, source, FILL(8), &error));
+  colxchg_column_release(source);
+  expect_and_release(destination, NEVER, I64(2, 2), I32(8, 8, 2, 3));
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      BOTH(a_vector_is_a_primitive_array),
+      BOTH(a_matrix_is_a_fixed_size_list),
+      BOTH(a_permuted_tensor_is_a_fixed_shape_tensor),
+      cmocka_unit_test(bad_tensor_metadata_is_refused),
+      BOTH(bools_are_bits_or_bool8),
+      BOTH(other_dtypes_are_an_extension),
+      cmocka_unit_test(times_are_their_storage),
+      BOTH(nested_and_even_lists_are_shared_tensors),
+      BOTH(only_visible_nulls_are_refused_and_a_fill_replaces_them),
+      cmocka_unit_test(a_fill_is_rounded_to_a_float_and_must_fit_anything_else),
+      BOTH(strings_lists_and_decimals_reach_dlpack_by_their_parts),
+      BOTH(nulls_hidden_in_values_show_in_the_validity),
+      BOTH(a_child_is_null_wherever_its_parent_is),
+      BOTH(a_column_is_copied_into_a_tensor),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
