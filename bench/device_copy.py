@@ -100,6 +100,7 @@ def main() -> None:
     parser.add_argument("--only", default="", help="run the cases whose name contains this")
     parser.add_argument("--peers", nargs="*", default=list(PEERS), choices=list(PEERS))
     parser.add_argument("--json", type=Path, help="also write the ratios here")
+    parser.add_argument("--chart", type=Path, help="also draw them here, with Matplotlib")
     arguments = parser.parse_args()
 
     plain = gpu.plain_rate()
@@ -116,6 +117,10 @@ def main() -> None:
     report.print_losses(results, 0.05)
     if arguments.json:
         arguments.json.write_text(json.dumps(results, indent=1))
+    if arguments.chart:
+        import chart
+
+        chart.draw(results, f"Strided copies on an {torch.cuda.get_device_name()}", arguments.chart)
 
 
 if __name__ == "__main__":

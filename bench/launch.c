@@ -52,6 +52,8 @@ static void time_first_uses(void) {
 }
 
 int main(void) {
+  /* NVRTC keeps a cache of its own, which would hide the compile. */
+  setenv("CUDA_CACHE_DISABLE", "1", 1);
   void *from = NULL, *to = NULL;
   cudaStream_t stream = NULL;
   cudaLibrary_t library = NULL;

@@ -10,7 +10,7 @@ from pathlib import Path
 from cases import Case
 
 CPU, CUDA, PINNED = 1, 2, 3
-COMPILES, MEMORY_HITS, DISK_HITS = 0, 1, 2
+COMPILES, DISK_HITS, LIVE_BYTES, HELD_BYTES = 0, 2, 6, 7
 BUILT = Path(__file__).parents[1] / "build" / "test"
 LIBRARY = Path(os.environ.get("COLXCHG_LIBRARY", BUILT / "libcolxchg.so"))
 

@@ -14,7 +14,6 @@ import torch
 
 TABLE_BYTES, COLUMNS, SLICE_ROWS = 10**9, 1000, 1000
 BATCH_BYTES, BATCHES, DEPTH = 64 << 20, 20, 2
-HELD_BYTES = 7
 
 
 def mixed_column(number: int, rows: int, draw: np.random.Generator) -> pa.Array:
@@ -55,6 +54,16 @@ def upload_seconds(column: c.c_void_p, repeats: int) -> float:
     return median(times[4:])
 
 
+def moved_bytes(column: c.c_void_p) -> int:
+    native.call("trim")
+    before = native.counter(native.LIVE_BYTES)
+    moved = native.make("column_move", column, native.options(native.CUDA))
+    native.call("trim")
+    size = native.counter(native.LIVE_BYTES) - before
+    native.library.colxchg_column_release(moved)
+    return size
+
+
 def import_array(data: pa.Array | pa.RecordBatch) -> c.c_void_p:
     schema, array = c.create_string_buffer(72), c.create_string_buffer(80)
     data._export_to_c(c.addressof(array), c.addressof(schema))
@@ -67,15 +76,16 @@ def measure_uploads() -> None:
     column = import_array(table)
     start, rows = c.c_int64(table.num_rows // 2 + 1), c.c_int64(SLICE_ROWS)
     one, wide = upload_seconds(import_array(flat), 9), upload_seconds(column, 9)
-    part = upload_seconds(native.make("column_slice", column, start, rows), 51)
+    sliced = native.make("column_slice", column, start, rows)
+    part = upload_seconds(sliced, 51)
+    fixed = upload_seconds(native.make("column_slice", column, start, c.c_int64(1)), 51)
     print(f"One flat buffer of {flat.nbytes / 1e9:.2f} GB: {flat.nbytes / one / 1e9:.1f} GB/s")
     print(
         f"{COLUMNS} columns of {table.num_rows} rows: {wide * 1e3:.1f} ms, {one / wide:.2f} of that"
     )
-    share = (
-        f"{part / wide:.2%} of the table's time, for {SLICE_ROWS / table.num_rows:.2%} of its rows"
-    )
-    print(f"{SLICE_ROWS} of its rows: {part * 1e3:.3f} ms, {share}")
+    print(f"{SLICE_ROWS} of its rows: {part * 1e3:.3f} ms, {part / wide:.2%} of the table's time")
+    print(f"  and {moved_bytes(sliced) / moved_bytes(column):.2%} of its bytes")
+    print(f"One of its rows: {fixed * 1e3:.3f} ms")
 
 
 def consume(
@@ -99,7 +109,7 @@ def consume(
         torch.cuda._sleep(cycles)
         if waits:
             torch.cuda.current_stream().synchronize()
-        held = max(held, native.counter(HELD_BYTES))
+        held = max(held, native.counter(native.HELD_BYTES))
         native.library.colxchg_column_release(column)
     torch.cuda.synchronize()
     elapsed = time.perf_counter() - start

@@ -14,7 +14,6 @@ import torch
 from cases import Case
 
 SIDE = 16384
-HELD_BYTES = 7
 
 
 def matrix(name: str, rows: int, columns: int, strides: list[int], upload: bool = True) -> Case:
@@ -60,7 +59,7 @@ def measure_bus() -> None:
         host.copy_(gpu.random_bytes(host.nbytes).view(torch.int32))
         for upload in True, False:
             measure_direction(host, kind, upload)
-    print(f"Staging memory: {native.counter(HELD_BYTES) >> 20} MiB")
+    print(f"Staging memory: {native.counter(native.HELD_BYTES) >> 20} MiB")
 
 
 def measure_medium_sizes() -> None:

@@ -115,11 +115,43 @@ INLINE bytes16 pack_view(const struct pack_segment *segment, const int64_t *tabl
   return view;
 }
 
+#ifndef __CUDACC__
+/* The two commonest changes, in loops that suit one CPU thread. Returns the bytes that it made. */
+INLINE int64_t pack_quickly(const struct pack_segment *segment, uint8_t *restrict to, int64_t skip,
+                            int64_t size) {
+  int64_t at = 0;
+  if (segment->kind == PACK_OFFSETS && segment->width == 4) {
+    for (const uint8_t *from = segment->source + 4 * segment->first + skip; at < size; at += 4) {
+      uint32_t offset = 0;
+      memcpy(&offset, from + at, 4);
+      offset += (uint32_t)segment->delta;
+      memcpy(to + at, &offset, 4);
+    }
+  } else if (segment->kind == PACK_BITS && segment->source) {
+    /* Eight bytes of the source hold seven of the result; the eighth is made again. */
+    for (int64_t bit = segment->delta + 8 * skip; at + 8 <= size && bit + 64 <= segment->count;
+         at += 7, bit += 56) {
+      uint64_t bits = 0;
+      memcpy(&bits, segment->source + (segment->first + bit) / 8, 8);
+      bits >>= (segment->first + bit) % 8;
+      memcpy(to + at, &bits, 8);
+    }
+  }
+  return at;
+}
+#endif
+
 /* Makes `size` bytes of a segment, from its byte `skip`. */
 INLINE void pack_part(const struct pack_batch *batch, const struct pack_segment *listed,
                       int64_t skip, int64_t size, int32_t lane, int32_t lanes) {
   const struct pack_segment segment = *listed;
   uint8_t *to = batch->window + (segment.start + skip - batch->begin);
+#ifndef __CUDACC__
+  const int64_t made = pack_quickly(&segment, to, skip, size);
+  to += made;
+  skip += made;
+  size -= made;
+#endif
   const uint8_t *table = batch->tables + segment.table;
   const int32_t width = segment.width;
   if (segment.kind == PACK_BYTES || segment.kind == PACK_TABLE) {

@@ -34,12 +34,6 @@ struct tile_steps {
   struct tile_step at[STEPS];
 };
 
-struct row {
-  int64_t offset;
-  int32_t image;
-  bool exists;
-};
-
 /* Returns the quotient, and leaves the remainder in `n`. */
 INLINE uint32_t split(uint32_t *n, struct divisor by) {
   const uint32_t quotient = (*n + __umulhi(*n, by.multiplier)) >> by.shift;
@@ -57,9 +51,30 @@ INLINE uint8_t *image_at(const struct tile_header *header, int32_t offset) {
   return shared_memory() + (place ^ ((place >> header->swizzle_shift) & header->swizzle_mask));
 }
 
-INLINE struct row find_row(const struct tile_header *header, const struct tile_axes *axes, int side,
-                           uint32_t cuts, uint32_t number) {
-  struct row row = {0, 0, true};
+INLINE struct tile_origin find_origin(const struct tile_header *header,
+                                      const struct tile_steps *steps) {
+  struct tile_origin origin = {header->source, header->destination, 0, true, true};
+  uint32_t rest = blockIdx.x;
+  UNROLL
+  for (uint32_t a = 0; a < STEPS; a++) {
+    if (a >= header->steps) break;
+    const struct tile_step *step = &steps->at[a];
+    uint32_t index = rest;
+    rest = split(&index, step->count);
+    origin.source += (int64_t)index * step->source;
+    origin.destination += (int64_t)index * step->destination;
+    const bool last = index + 1 == step->count.value;
+    if (last) origin.cuts |= step->cut;
+    if (a != header->overlap_step) continue;
+    origin.first = index == 0;
+    origin.last = last;
+  }
+  return origin;
+}
+
+INLINE struct tile_row compute_row(const struct tile_header *header, const struct tile_axes *axes,
+                                   int side, uint32_t number) {
+  struct tile_row row = {0, 0, header->sides[side].spare};
   UNROLL
   for (uint32_t a = 0; a < AXES; a++) {
     if (a >= header->sides[side].row_axes) break;
@@ -68,9 +83,24 @@ INLINE struct row find_row(const struct tile_header *header, const struct tile_a
     number = split(&index, axis->extent);
     row.offset += (int64_t)index * axis->stride;
     row.image += (int32_t)index * axis->image_stride;
-    row.exists &= index < axis->extent.value - shortfall(cuts, axis->cut_shift);
+    row.spare -= index * axis->cut_unit;
   }
   return row;
+}
+
+INLINE struct tile_row *listed_rows(const struct tile_header *header, int side) {
+  return (struct tile_row *)(shared_memory() + header->sides[side].list_offset);
+}
+
+INLINE struct tile_row find_row(const struct tile_header *header, const struct tile_axes *axes,
+                                int side, uint32_t number) {
+  if (RANK >= TILE_LISTING_RANK && header->sides[side].list_offset)
+    return listed_rows(header, side)[number];
+  return compute_row(header, axes, side, number);
+}
+
+INLINE bool row_exists(struct tile_row row, uint32_t cuts) {
+  return (uint16_t)row.spare >= (uint16_t)cuts && row.spare >= (cuts & 0xffff0000U);
 }
 
 /* Starts fetching the tile. Returns the place of its first element in the image. */
@@ -84,10 +114,10 @@ INLINE int32_t fetch_image(const struct tile_header *header, const struct tile_a
   const uint32_t phase = (uint32_t)(uintptr_t)lowest % TILE_CHUNK;
   for (uint32_t slot = threadIdx.x; slot < side->rows * side->slots.value; slot += BLOCK_THREADS) {
     uint32_t chunk = slot;
-    const struct row row = find_row(header, axes, TILE_SOURCE, cuts, split(&chunk, side->slots));
+    const struct tile_row row = find_row(header, axes, TILE_SOURCE, split(&chunk, side->slots));
     const uint32_t skew = (phase + (uint32_t)row.image) % TILE_CHUNK;
     const int32_t within = (int32_t)(chunk * TILE_CHUNK - skew);
-    if (!row.exists || within >= (int32_t)run) continue;
+    if (!row_exists(row, cuts) || within >= (int32_t)run) continue;
     const uint8_t *from = lowest + row.offset + within;
     uint8_t *to = image_at(header, (int32_t)phase + row.image + within);
     if (from >= header->span_begin && from + TILE_CHUNK <= header->span_end) {
@@ -172,63 +202,71 @@ INLINE vector read_vector(const struct tile_header *header, int32_t image, uint3
 #endif
 }
 
-INLINE uint32_t words_before_boundary(const uint8_t *address) {
-  return (0 - (uint32_t)(uintptr_t)address) % VECTOR / WORD;
+INLINE uint32_t words_before(const word *address, uint32_t boundary) {
+  return ((0 - (uint32_t)(uintptr_t)address) & (boundary - 1)) / WORD;
 }
 
 INLINE void store_vectors(const struct tile_header *header, const struct tile_axes *axes,
-                          uint8_t *origin, int32_t image, uint32_t cuts, uint32_t run) {
+                          struct tile_origin origin, int32_t image, uint32_t run) {
   const struct tile_side *side = &header->sides[TILE_DESTINATION];
+  const uint32_t boundary = origin.first ? VECTOR : TILE_SECTOR;
   for (uint32_t slot = threadIdx.x; slot < side->rows * side->slots.value; slot += BLOCK_THREADS) {
     uint32_t number = slot;
-    const struct row row =
-        find_row(header, axes, TILE_DESTINATION, cuts, split(&number, side->slots));
-    uint8_t *start = origin + row.offset;
-    const uint32_t position = words_before_boundary(start) + number * LANES;
-    if (row.exists && position + LANES <= run)
-      *(vector *)((word *)start + position) = read_vector(header, image + row.image, position);
+    const struct tile_row row =
+        find_row(header, axes, TILE_DESTINATION, split(&number, side->slots));
+    word *start = (word *)(origin.destination + row.offset);
+    const uint32_t position = words_before(start, boundary) + number * LANES;
+    const uint32_t end =
+        origin.last ? run : header->own_run + words_before(start + header->own_run, TILE_SECTOR);
+    if (row_exists(row, origin.cuts) && position + LANES <= end)
+      *(vector *)(start + position) = read_vector(header, image + row.image, position);
   }
 }
 
 /* The words of each row before its first whole vector and after its last. */
 INLINE void store_edges(const struct tile_header *header, const struct tile_axes *axes,
-                        uint8_t *origin, int32_t image, uint32_t cuts, uint32_t run) {
+                        struct tile_origin origin, int32_t image, uint32_t run) {
   const uint32_t lane = threadIdx.x % LANES;
   for (uint32_t number = threadIdx.x / LANES; number < header->sides[TILE_DESTINATION].rows;
        number += BLOCK_THREADS / LANES) {
-    const struct row row = find_row(header, axes, TILE_DESTINATION, cuts, number);
-    if (!row.exists) continue;
-    word *start = (word *)(origin + row.offset);
-    const uint32_t before = words_before_boundary(origin + row.offset);
-    const uint32_t head = before < run ? before : run;
+    const struct tile_row row = find_row(header, axes, TILE_DESTINATION, number);
+    if (!row_exists(row, origin.cuts)) continue;
+    word *start = (word *)(origin.destination + row.offset);
+    const uint32_t before = words_before(start, VECTOR), head = before < run ? before : run;
     const uint32_t tail = run - (run - head) % LANES + lane;
-    if (lane < head) start[lane] = read_word(header, image + row.image, lane, 0);
-    if (tail < run) start[tail] = read_word(header, image + row.image, tail, 0);
+    if (origin.first && lane < head) start[lane] = read_word(header, image + row.image, lane, 0);
+    if (origin.last && tail < run) start[tail] = read_word(header, image + row.image, tail, 0);
   }
 }
 
 KERNEL colxchg_tile(PARAMETER struct tile_header header, PARAMETER struct tile_axes axes,
                     PARAMETER struct tile_steps steps) {
-  const uint8_t *source = header.source;
-  uint8_t *destination = header.destination;
-  uint32_t cuts = 0, rest = blockIdx.x;
-  UNROLL
-  for (uint32_t a = 0; a < STEPS; a++) {
-    if (a >= header.steps) break;
-    uint32_t index = rest;
-    rest = split(&index, steps.at[a].count);
-    source += (int64_t)index * steps.at[a].source;
-    destination += (int64_t)index * steps.at[a].destination;
-    if (index + 1 == steps.at[a].count.value) cuts |= steps.at[a].cut;
+  struct tile_origin origin;
+  if (RANK >= TILE_LISTING_RANK && header.origin_offset) {
+    /* The three jobs start in different warps. */
+    struct tile_origin *shared = (struct tile_origin *)(shared_memory() + header.origin_offset);
+    if (threadIdx.x == BLOCK_THREADS - 1) *shared = find_origin(&header, &steps);
+    UNROLL
+    for (int side = 0; side < 2; side++) {
+      const uint32_t number = threadIdx.x ^ (uint32_t)(side * BLOCK_THREADS / 2);
+      if (header.sides[side].list_offset && number < header.sides[side].rows)
+        listed_rows(&header, side)[number] = compute_row(&header, &axes, side, number);
+    }
+    shared_finish();
+    origin = *shared;
+  } else {
+    origin = find_origin(&header, &steps);
   }
 
-  const int32_t image = fetch_image(&header, &axes, source, cuts);
+  const int32_t image = fetch_image(&header, &axes, origin.source, origin.cuts);
   if (VARIANT == TILE_GATHER_TABLE) fill_table(&header, &axes);
   shared_finish();
 
   const struct tile_side *side = &header.sides[TILE_DESTINATION];
-  const uint32_t run = side->run - shortfall(cuts, side->run_cut_shift) * side->run_per_index;
-  store_vectors(&header, &axes, destination, image, cuts, run);
-  if (LANES > 1 && (header.misaligned || run % LANES))
-    store_edges(&header, &axes, destination, image, cuts, run);
+  const uint32_t run =
+      side->run - shortfall(origin.cuts, side->run_cut_shift) * side->run_per_index;
+  store_vectors(&header, &axes, origin, image, run);
+  if (LANES > 1 && (origin.first || origin.last) &&
+      (header.misaligned || (origin.last && run % LANES)))
+    store_edges(&header, &axes, origin, image, run);
 }

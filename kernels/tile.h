@@ -4,20 +4,27 @@
  * of which is one run of neighbouring addresses. The block fetches the source's rows into an image
  * in shared memory, and then gathers the destination's rows from it. Every stride of the image
  * equals the source's modulo 16, so whole aligned chunks can be fetched at any alignment, and an
- * element's place in the image is still linear in its index. */
+ * element's place in the image is still linear in its index.
+ *
+ * Memory is slow to merge two tiles' writes to one sector. So where the destination's rows are
+ * misaligned, tiles overlap along its run, and each writes the whole sectors that start in its own
+ * part. Only the true ends of a row are then written word by word. */
 #pragma once
 
 #include "prelude.h"
 
 enum {
   TILE_CHUNK = 16,
+  TILE_SECTOR = 32,
   /* Every axis of a tile, and of the grid of tiles, has at least two entries. */
   TILE_MAX_AXES = 16,
   TILE_MAX_STEPS = 31,
   /* The last tile on an axis may be short. At most two axes are cut in this way, and a block holds
-   * both shortfalls in one word: a `cut_shift` says where an axis finds its own. */
+   * both shortfalls in one word: a shift says where an axis finds its own. */
   TILE_CUT_BITS = 16,
-  TILE_NEVER_CUT = 32
+  TILE_NEVER_CUT = 32,
+  /* From this rank, a block may work out its origin and each row once, in shared memory. */
+  TILE_LISTING_RANK = 4
 };
 
 /* How the elements of a destination vector lie in the image. */
@@ -42,7 +49,7 @@ struct tile_row_axis {
   int64_t stride;
   struct divisor extent;
   int32_t image_stride;
-  uint32_t cut_shift;
+  uint32_t cut_unit; /* 1, shifted to where its cut is; 0 if it is never cut */
   uint32_t unused;
 };
 
@@ -60,12 +67,28 @@ struct tile_axis {
 
 enum { TILE_SOURCE, TILE_DESTINATION };
 
+struct __attribute__((aligned(16))) tile_row {
+  int64_t offset;
+  int32_t image;
+  uint32_t spare; /* for each axis that may be cut, the largest cut that leaves the row */
+};
+
+/* Where one tile lies. */
+struct __attribute__((aligned(16))) tile_origin {
+  const uint8_t *source;
+  uint8_t *destination;
+  uint32_t cuts;
+  bool first, last; /* among the tiles that overlap */
+};
+
 struct tile_side {
   uint32_t row_axes, rows;
+  uint32_t spare;         /* that of its first row */
   struct divisor slots;   /* chunks or vectors in a row */
   uint32_t run;           /* bytes in the source, words in the destination */
   uint32_t run_per_index; /* what one index of the run's last axis adds to it */
   uint32_t run_cut_shift;
+  uint32_t list_offset; /* of its rows in shared memory; 0 if they are not listed */
 };
 
 struct tile_header {
@@ -79,6 +102,10 @@ struct tile_header {
   struct divisor period; /* words in the destination's run for one index of its last axis */
   int32_t period_stride; /* the image stride of that axis */
   uint32_t swizzle_shift, swizzle_mask;
-  uint32_t table_offset; /* of the gather table, in shared memory */
-  uint32_t misaligned;   /* whether a destination row may start inside a vector */
+  uint32_t table_offset;  /* of the gather table, in shared memory */
+  uint32_t origin_offset; /* of the tile's origin there; 0 if each thread finds it */
+  uint32_t overlap_step;  /* the grid's axis along which tiles overlap, or TILE_MAX_STEPS */
+  uint32_t own_run;       /* the words from one such tile to the next */
+
+  uint32_t misaligned; /* whether a destination row may start inside a vector */
 };

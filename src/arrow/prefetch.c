@@ -25,7 +25,7 @@ struct prefetch {
   void *stream;
   int32_t stream_id;
   struct event *recent[2]; /* after the last two moves */
-  int64_t last_size;
+
   struct batch unfinished;
 
   /* Under the lock. */
@@ -50,7 +50,7 @@ static colxchg_status use_own_stream(struct prefetch *prefetch, struct work *wor
   /* A consumer that only queues work would let transfers, and the batches that it has released,
    * pile up without bound. */
   if (prefetch->recent[0]) TRY(backend->wait(NULL, prefetch->recent[0], work->error));
-  backend->settle(&work->queue, prefetch->depth * prefetch->last_size);
+  backend->settle(&work->queue);
   return COLXCHG_OK;
 }
 
@@ -66,7 +66,7 @@ static colxchg_status move_batch(struct prefetch *prefetch, struct work *work,
   event_release(prefetch->recent[0]);
   prefetch->recent[0] = prefetch->recent[1];
   prefetch->recent[1] = memory_ready(memory);
-  prefetch->last_size = memory->size;
+
   return COLXCHG_OK;
 }
 

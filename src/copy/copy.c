@@ -26,10 +26,16 @@ colxchg_status copy_check(const struct strided *destination, const struct stride
   return COLXCHG_OK;
 }
 
+static enum remote_side remote_side_of(colxchg_device to, colxchg_device from) {
+  if (from.type == COLXCHG_DEVICE_CUDA_HOST) return REMOTE_SOURCE;
+  return to.type == COLXCHG_DEVICE_CUDA_HOST ? REMOTE_DESTINATION : REMOTE_NEITHER;
+}
+
 static colxchg_status run(struct work *work, struct copy *copy, colxchg_device to,
                           colxchg_device from) {
   copy_normalise(copy);
-  if (!device_is_cpu(to) && !device_is_cpu(from)) return gpu_copy(work, copy);
+  if (!device_is_cpu(to) && !device_is_cpu(from))
+    return gpu_copy(work, copy, remote_side_of(to, from));
   const colxchg_device other = device_is_cpu(to) ? from : to;
   if (other.type == COLXCHG_DEVICE_CUDA || other.type == COLXCHG_DEVICE_CUDA_MANAGED)
     return staged_copy(work, copy, device_is_cpu(from));

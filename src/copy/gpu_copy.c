@@ -2,7 +2,6 @@
 #include "copy/gpu_copy.h"
 
 #include "jit/kernel.h"
-#include "plan/tile_plan.h"
 
 /* The driver's own copy needs no compile, but slows down when the sides are aligned differently.
  * Below this size the launch costs more than that. */
@@ -15,8 +14,9 @@ static bool driver_copies(const struct copy *copy) {
 }
 
 static colxchg_status plan_launch(struct work *work, const struct copy *copy,
-                                  struct tile_plan *plan, struct kernel_key *key) {
-  if (!tile_plan(copy, work->queue.multiprocessors, plan))
+                                  enum remote_side remote, struct tile_plan *plan,
+                                  struct kernel_key *key) {
+  if (!tile_plan(copy, work->queue.multiprocessors, remote, plan))
     return FAIL(work->error, COLXCHG_INVALID,
                 "the views hold %" PRId64 " bytes, more than any GPU; check their shape",
                 copy_bytes(copy));
@@ -25,12 +25,12 @@ static colxchg_status plan_launch(struct work *work, const struct copy *copy,
   return COLXCHG_OK;
 }
 
-colxchg_status gpu_copy(struct work *work, const struct copy *copy) {
+colxchg_status gpu_copy(struct work *work, const struct copy *copy, enum remote_side remote) {
   if (driver_copies(copy))
     return work_transfer(work, copy->destination, copy->source, copy_bytes(copy));
   struct tile_plan plan;
   struct kernel_key key;
-  TRY(plan_launch(work, copy, &plan, &key));
+  TRY(plan_launch(work, copy, remote, &plan, &key));
   return kernel_launch(work, &key, plan.blocks, plan.shared_bytes,
                        (void *[]){&plan.header, plan.axes, plan.steps});
 }
@@ -39,6 +39,6 @@ colxchg_status gpu_copy_prepare(struct work *work, const struct copy *copy) {
   if (driver_copies(copy)) return COLXCHG_OK;
   struct tile_plan plan;
   struct kernel_key key;
-  TRY(plan_launch(work, copy, &plan, &key));
+  TRY(plan_launch(work, copy, REMOTE_NEITHER, &plan, &key));
   return kernel_prepare(work, &key);
 }

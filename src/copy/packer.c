@@ -7,6 +7,9 @@
 #include "core/threads.h"
 #include "jit/kernel.h"
 
+/* Packing scattered pieces is slower than a plain copy, and so worth more threads. */
+enum { COST_PER_BYTE = 4 };
+
 struct buffer {
   const void **slot;
   int64_t start;
@@ -118,8 +121,8 @@ static void run_block(void *batch, int64_t block) { pack_block(batch, block, 0, 
 
 static void pack_on_host(void *packing, int64_t index, char *window) {
   struct pack_batch batch = window_of(packing, index, window);
-  threads_run(divide_up(batch.end - batch.begin, PACK_BLOCK_BYTES), batch.end - batch.begin,
-              run_block, &batch);
+  threads_run(divide_up(batch.end - batch.begin, PACK_BLOCK_BYTES),
+              COST_PER_BYTE * (batch.end - batch.begin), run_block, &batch);
 }
 
 static colxchg_status send_window(void *context, int64_t index, char *window) {

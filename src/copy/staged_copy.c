@@ -57,7 +57,7 @@ static colxchg_status device_half(void *context, int64_t index, char *window) {
     TRY(work_scratch(work, COLXCHG_DEVICE_CUDA, staged->window_size, &staged->scratch));
   half_copy(staged, index, staged->scratch, !staged->upload, &half);
   if (staged->upload) TRY(work_transfer(work, staged->scratch, window, bytes));
-  TRY(gpu_copy(work, &half));
+  TRY(gpu_copy(work, &half, REMOTE_NEITHER));
   return staged->upload ? COLXCHG_OK : work_transfer(work, window, staged->scratch, bytes);
 }
 

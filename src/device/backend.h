@@ -50,8 +50,8 @@ struct backend {
   void (*free)(struct block *block);
   /* Starts freed blocks on their way to reuse. With `wait`, finishes that and gives them back. */
   colxchg_status (*reclaim)(struct queue *queue, bool wait, colxchg_error *error);
-  /* Blocks while more than `bytes` are on that way. */
-  void (*settle)(struct queue *queue, int64_t bytes);
+  /* Blocks until all but a small amount of them have arrived. */
+  void (*settle)(struct queue *queue);
   /* Whether the library has used this device. */
   bool (*in_use)(int32_t id);
 

@@ -13,16 +13,19 @@ enum { MAX_GPUS = 64 };
   X(cuInit)                                                                                        \
   X(cuDriverGetVersion)                                                                            \
   X(cuGetErrorName)                                                                                \
-  X(cuGetErrorString) X(cuDeviceGet) X(cuDeviceGetCount) X(cuDeviceGetAttribute)                   \
-      X(cuDevicePrimaryCtxRetain) X(cuCtxGetCurrent) X(cuCtxSetCurrent) X(cuCtxGetDevice)          \
-          X(cuCtxRecordEvent) X(cuThreadExchangeStreamCaptureMode) X(cuStreamIsCapturing)          \
-              X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamSynchronize) X(cuStreamWaitEvent)     \
-                  X(cuEventCreate) X(cuEventRecord) X(cuEventQuery) X(cuEventSynchronize)          \
-                      X(cuMemcpyAsync) X(cuMemAlloc) X(cuMemAllocManaged) X(cuMemFree)             \
-                          X(cuMemHostAlloc) X(cuMemFreeHost) X(cuMemPoolCreate)                    \
-                              X(cuMemPoolSetAttribute) X(cuMemPoolTrimTo)                          \
-                                  X(cuMemAllocFromPoolAsync) X(cuMemFreeAsync) X(cuModuleLoadData) \
-                                      X(cuModuleGetFunction) X(cuLaunchKernel)
+  X(cuGetErrorString)                                                                              \
+  X(cuDeviceGet)                                                                                   \
+  X(cuDeviceGetCount)                                                                              \
+  X(cuDeviceGetAttribute)                                                                          \
+  X(cuDevicePrimaryCtxRetain) X(cuCtxGetCurrent) X(cuCtxSetCurrent) X(cuCtxGetDevice)              \
+      X(cuCtxRecordEvent) X(cuThreadExchangeStreamCaptureMode) X(cuStreamIsCapturing)              \
+          X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamSynchronize) X(cuStreamWaitEvent)         \
+              X(cuEventCreate) X(cuEventRecord) X(cuEventQuery) X(cuEventSynchronize)              \
+                  X(cuMemcpyAsync) X(cuMemAlloc) X(cuMemAllocManaged) X(cuMemFree)                 \
+                      X(cuMemHostAlloc) X(cuMemFreeHost) X(cuMemPoolCreate)                        \
+                          X(cuMemPoolSetAttribute) X(cuMemPoolTrimTo) X(cuMemAllocFromPoolAsync)   \
+                              X(cuMemFreeAsync) X(cuModuleLoadData) X(cuModuleGetFunction)         \
+                                  X(cuLaunchKernel)
 
 #define DRIVER_MEMBER(name) __typeof__(name) *(name);
 extern struct driver {

@@ -127,10 +127,10 @@ colxchg_status cuda_reclaim(struct queue *queue, bool wait, colxchg_error *error
   return pool ? driver_check(driver.cuMemPoolTrimTo(pool, 0), "trim its pool", error) : COLXCHG_OK;
 }
 
-void cuda_settle(struct queue *queue, int64_t bytes) {
+void cuda_settle(struct queue *queue) {
   sweep(queue, false);
   lock_acquire();
-  const bool over = shelves[queue->id][FENCED].bytes > bytes + FENCE_BYTES;
+  const bool over = shelves[queue->id][FENCED].bytes >= FENCE_BYTES;
   lock_release();
   if (over) sweep(queue, true);
 }

@@ -8,6 +8,8 @@
 #include "core/integer.h"
 #include "core/options.h"
 
+enum { FIRST_SLAB = 1 << 10, LARGEST_SLAB = 64 << 10 };
+
 colxchg_status work_begin(struct work *work, const colxchg_options *options, colxchg_error *error) {
   memset(work, 0, offsetof(struct work, kept));
   work->more_kept = (struct vector){0};
@@ -62,8 +64,19 @@ colxchg_status work_keep(struct work *work, void *object, void (*release)(void *
 void *work_temporary(struct work *work, int64_t count, size_t size) {
   int64_t bytes = 0;
   if (!multiply_within_limit(count, (int64_t)size, &bytes)) bytes = SIZE_LIMIT;
-  void *data = heap_allocate((size_t)bytes, work->error);
-  return data && work_keep(work, data, heap_free) == COLXCHG_OK ? data : NULL;
+  bytes = round_up(larger(bytes, 1), _Alignof(max_align_t));
+  if (bytes > work->slab_room) {
+    /* Slabs double, so that a small call stays small and a wide table takes few. */
+    work->slab_size = smaller(larger(2 * work->slab_size, FIRST_SLAB), LARGEST_SLAB);
+    const int64_t taken = larger(bytes, work->slab_size);
+    char *slab = heap_reserve((size_t)taken, work->error);
+    if (!slab || work_keep(work, slab, heap_free)) return NULL;
+    work->slab = slab;
+    work->slab_room = taken;
+  }
+  work->slab_room -= bytes;
+  work->slab += bytes;
+  return memset(work->slab - bytes, 0, (size_t)bytes);
 }
 
 colxchg_status work_may_copy(struct work *work, int32_t reason, const char *format, ...) {

@@ -23,6 +23,8 @@ struct work {
   bool copied;        /* work_may_copy has agreed to a copy */
   colxchg_explanation *probe; /* if set, work_may_copy stops the call and reports here */
   struct vector holds;        /* of struct hold */
+  char *slab;                 /* where the next temporary goes */
+  int64_t slab_room, slab_size;
   int kept_count;
   struct kept kept[KEPT_INLINE];
   struct vector more_kept;

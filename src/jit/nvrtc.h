@@ -7,8 +7,9 @@
   X(nvrtcVersion)                                                                                  \
   X(nvrtcGetErrorString)                                                                           \
   X(nvrtcCreateProgram)                                                                            \
-  X(nvrtcDestroyProgram) X(nvrtcCompileProgram) X(nvrtcGetCUBINSize) X(nvrtcGetCUBIN)              \
-      X(nvrtcGetProgramLogSize) X(nvrtcGetProgramLog)
+  X(nvrtcDestroyProgram)                                                                           \
+  X(nvrtcCompileProgram)                                                                           \
+  X(nvrtcGetCUBINSize) X(nvrtcGetCUBIN) X(nvrtcGetProgramLogSize) X(nvrtcGetProgramLog)
 
 #define NVRTC_MEMBER(name) __typeof__(name) *(name);
 extern struct nvrtc { NVRTC_FUNCTIONS(NVRTC_MEMBER) } nvrtc;

@@ -34,6 +34,11 @@ static int64_t balance(const struct copy_axis *axis, int64_t extent) {
 }
 
 void box_choose(const struct copy *copy, const int *order, int64_t words, int64_t *extents) {
+  box_choose_biased(copy, order, words, 1, extents);
+}
+
+void box_choose_biased(const struct copy *copy, const int *order, int64_t words, int64_t bias,
+                       int64_t *extents) {
   const int64_t most = words + words / 2;
   int64_t volume = 1;
   for (int a = 0; a < copy->rank; a++) volume *= extents[a] = copy->axes[a].extent;
@@ -45,7 +50,7 @@ void box_choose(const struct copy *copy, const int *order, int64_t words, int64_
     const int reads = advance(&source, copy, order, extents);
     const int writes = advance(&destination, copy, NULL, extents);
     if (reads < 0 && writes < 0) break;
-    const bool grow_source = writes < 0 || (reads >= 0 && source.inner * extents[reads] <
+    const bool grow_source = writes < 0 || (reads >= 0 && bias * source.inner * extents[reads] <
                                                               destination.inner * extents[writes]);
     const int axis = grow_source ? reads : writes;
     const int64_t whole = copy->axes[axis].extent;

@@ -8,6 +8,10 @@
  * but two at most, the box is either whole or one index thick. */
 void box_choose(const struct copy *copy, const int *order, int64_t words, int64_t *extents);
 
+/* The same, with the destination's run up to `bias` times as long as the source's. */
+void box_choose_biased(const struct copy *copy, const int *order, int64_t words, int64_t bias,
+                       int64_t *extents);
+
 int64_t box_count(const struct copy *copy, const int64_t *extents);
 /* The part of the copy that lies in one box. Boxes are numbered along the axes in `order`, or in
  * the copy's own if that is NULL. The result is not normalised. */

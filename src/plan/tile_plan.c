@@ -1,12 +1,8 @@
 /* Lays out a tile: its image in shared memory, its rows on both sides, and the grid. */
 #include "plan/tile_plan.h"
 
-#include <stdlib.h>
-
 #include "core/integer.h"
 #include "plan/box.h"
-
-#define KNOB(name, value) (getenv(name) ? atoi(getenv(name)) : (value))
 
 enum {
   /* Larger tiles have longer runs; smaller ones let more blocks hide each other's latency. */
@@ -14,15 +10,22 @@ enum {
   /* Small copies shrink their tiles, down to this, to give each multiprocessor a few. */
   SMALLEST_TILE_BYTES = 4 << 10,
   TILES_PER_MULTIPROCESSOR = 4,
-  /* What a block gets without asking, less the table. With bytes, table entries have 16 bits. */
-  LARGEST_IMAGE = 46 << 10,
-  LARGEST_BYTE_IMAGE = 32 << 10,
+  /* Gaps and overlap make the image larger than the tile. A table entry of 16 bits must span it. */
+  LARGEST_IMAGE = 32 << 10,
   /* A gap of up to a sector is fetched with its neighbours, since memory delivers it anyway. */
   LARGEST_GAP = 32,
   /* A longer period costs more to tabulate than the edges that it saves. */
   LONGEST_PERIOD = 256,
   /* Shorter misaligned rows are mostly edge, and go out word by word. */
   SHORTEST_VECTOR_RUN = 64,
+  /* Misaligned rows of several axes overlap by a whole period, so their run is made this much
+   * longer than the source's, whose reads merge in the cache. */
+  RAGGED_BIAS = 4,
+  /* With this many row axes, a barrier costs less than each thread's own divisions. */
+  FEWEST_LISTED_AXES = 3,
+  /* Tiles this close share cache lines or DRAM pages, unless this many tiles come between them. */
+  NEAR_STEP = 4096,
+  LONG_GRID_AXIS = 64,
   BANK_ROW = 128
 };
 
@@ -30,6 +33,10 @@ struct layout {
   const struct copy *copy;
   int order[COPY_MAX_RANK];
   int64_t extents[COPY_MAX_RANK];
+  int64_t overlap; /* with the next tile, on the last axis of the destination's run */
+  int run_axes;
+  int64_t run, period;
+  bool by_vectors;
   int32_t image_strides[COPY_MAX_RANK];
   uint32_t cut_shifts[COPY_MAX_RANK];
 };
@@ -45,19 +52,80 @@ static bool is_whole(const struct layout *layout, int axis) {
   return layout->extents[axis] == layout->copy->axes[axis].extent;
 }
 
+/* The indices from one tile to the next. */
+static int64_t pitch_of(const struct layout *layout, int axis) {
+  return layout->extents[axis] - (axis == layout->run_axes - 1 ? layout->overlap : 0);
+}
+
 static void add_row_axis(const struct layout *layout, int side, int axis, struct tile_plan *plan) {
   const struct copy_axis *strides = &layout->copy->axes[axis];
   struct tile_side *rows = &plan->header.sides[side];
+  const uint32_t cut_unit = (uint32_t)(UINT64_C(1) << layout->cut_shifts[axis]);
   plan->axes[rows->row_axes++].rows[side] =
       (struct tile_row_axis){.stride = side == TILE_SOURCE ? strides->source : strides->destination,
                              .extent = divisor_of(layout->extents[axis]),
                              .image_stride = layout->image_strides[axis],
-                             .cut_shift = layout->cut_shifts[axis]};
+                             .cut_unit = cut_unit};
   rows->rows *= (uint32_t)layout->extents[axis];
+  rows->spare -= ((1U << TILE_CUT_BITS) - (uint32_t)layout->extents[axis]) * cut_unit;
+}
+
+/* Whether every row of the destination starts on a multiple of `bytes`. */
+static bool rows_are_aligned(const struct layout *layout, int64_t bytes) {
+  const struct copy *copy = layout->copy;
+  uint64_t bits = (uintptr_t)copy->destination;
+  for (int a = 0; a < copy->rank; a++) {
+    if (a >= layout->run_axes)
+      bits |= (uint64_t)copy->axes[a].destination;
+    else if (!is_whole(layout, a))
+      bits |= (uint64_t)(copy->axes[a].destination * pitch_of(layout, a));
+  }
+  return (bits & (uint64_t)(bytes - 1)) == 0;
+}
+
+/* The run takes further axes only to be rid of edges, since more than one needs the table. */
+static void choose_destination_run(struct layout *layout) {
+  const struct copy *copy = layout->copy;
+
+  layout->overlap = layout->run_axes = 0;
+  layout->run = layout->period = 1;
+  bool ragged = true;
+  for (int a = 0; a < copy->rank && ragged && layout->run <= LONGEST_PERIOD &&
+                  (a == 0 || is_whole(layout, a - 1)) &&
+                  copy->axes[a].destination == layout->run * copy->word && layout->extents[a] > 1;
+       a++) {
+    layout->period = layout->run;
+    layout->run *= layout->extents[layout->run_axes++];
+    ragged = layout->run * copy->word % TILE_CHUNK || !rows_are_aligned(layout, TILE_CHUNK);
+  }
+  const int64_t bytes = layout->run * copy->word;
+  layout->by_vectors = bytes >= SHORTEST_VECTOR_RUN ||
+                       (bytes % TILE_CHUNK == 0 && rows_are_aligned(layout, TILE_CHUNK));
+}
+
+static void choose_overlap(struct layout *layout) {
+  const struct copy *copy = layout->copy;
+  const int axis = layout->run_axes - 1;
+
+  if (axis < 0 || !layout->by_vectors || is_whole(layout, axis) ||
+      rows_are_aligned(layout, TILE_SECTOR))
+    return;
+  const int64_t overlap = divide_up(TILE_SECTOR - copy->word, layout->period * copy->word);
+  if (overlap * 2 > layout->extents[axis]) return;
+  layout->extents[axis] = smaller(layout->extents[axis] + overlap, copy->axes[axis].extent);
+  layout->overlap = is_whole(layout, axis) ? 0 : overlap;
+  layout->run = layout->period * layout->extents[axis];
 }
 
 static void choose_tile(struct layout *layout, int64_t bytes) {
-  box_choose(layout->copy, layout->order, bytes / layout->copy->word, layout->extents);
+  const int64_t words = bytes / layout->copy->word;
+  box_choose(layout->copy, layout->order, words, layout->extents);
+  choose_destination_run(layout);
+  if (is_whole(layout, 0) && !rows_are_aligned(layout, TILE_SECTOR)) {
+    box_choose_biased(layout->copy, layout->order, words, RAGGED_BIAS, layout->extents);
+    choose_destination_run(layout);
+  }
+  choose_overlap(layout);
   uint32_t next_shift = 0;
   for (int a = 0; a < layout->copy->rank; a++) {
     const bool partial = layout->extents[a] > 1 && !is_whole(layout, a);
@@ -71,8 +139,8 @@ static void choose_tile(struct layout *layout, int64_t bytes) {
 static int plan_source_run(struct layout *layout, struct tile_header *header) {
   const struct copy *copy = layout->copy;
   struct tile_side *side = &header->sides[TILE_SOURCE];
-  *side =
-      (struct tile_side){.rows = 1, .run = (uint32_t)copy->word, .run_cut_shift = TILE_NEVER_CUT};
+  *side = (struct tile_side){
+      .rows = 1, .spare = UINT32_MAX, .run = (uint32_t)copy->word, .run_cut_shift = TILE_NEVER_CUT};
   header->lead = header->lead_per_index = 0;
   int taken = 0;
   while (taken < copy->rank) {
@@ -107,7 +175,7 @@ static int64_t plan_source(struct layout *layout, struct tile_plan *plan) {
     if (i >= taken)
       varying |= (uint64_t)copy->axes[axis].source;
     else if (!is_whole(layout, axis))
-      varying |= (uint64_t)(copy->axes[axis].source * layout->extents[axis]);
+      varying |= (uint64_t)(copy->axes[axis].source * pitch_of(layout, axis));
   }
   const int64_t grain = INT64_C(1) << __builtin_ctzll(varying);
   const int64_t worst_skew =
@@ -129,58 +197,34 @@ static int64_t plan_source(struct layout *layout, struct tile_plan *plan) {
   return size + (grain == TILE_CHUNK ? 0 : TILE_CHUNK);
 }
 
-/* Whether every row starts on a vector, if the first `taken` axes make up the run. */
-static bool rows_are_aligned(const struct layout *layout, int taken, int64_t vector) {
-  const struct copy *copy = layout->copy;
-  uint64_t bits = (uintptr_t)copy->destination;
-  for (int a = 0; a < copy->rank; a++) {
-    if (a >= taken)
-      bits |= (uint64_t)copy->axes[a].destination;
-    else if (!is_whole(layout, a))
-      bits |= (uint64_t)(copy->axes[a].destination * layout->extents[a]);
-  }
-  return (bits & (uint64_t)(vector - 1)) == 0;
-}
-
 static void plan_destination(const struct layout *layout, struct tile_plan *plan) {
   const struct copy *copy = layout->copy;
   struct tile_header *header = &plan->header;
-  int64_t run = 1, period = 1;
-  int taken = 0;
-  bool has_edges = copy->word < TILE_CHUNK;
-  /* The run takes further axes only to be rid of edges, since more than one needs the table. */
-  while (taken < copy->rank &&
-         (taken == 0 || (has_edges && run <= LONGEST_PERIOD && is_whole(layout, taken - 1))) &&
-         copy->axes[taken].destination == run * copy->word && layout->extents[taken] > 1) {
-    period = run;
-    run *= layout->extents[taken++];
-    has_edges = run * copy->word % TILE_CHUNK || !rows_are_aligned(layout, taken, TILE_CHUNK);
-  }
-  plan->vector =
-      has_edges && run * copy->word < SHORTEST_VECTOR_RUN ? (int32_t)copy->word : TILE_CHUNK;
-  header->period = divisor_of(period);
-  header->period_stride = taken ? layout->image_strides[taken - 1] : 0;
-  header->run_axes = taken ? (uint32_t)taken - 1 : 0;
-  for (int a = 0; a + 1 < taken; a++)
+  const int last = layout->run_axes - 1;
+  plan->vector = layout->by_vectors ? TILE_CHUNK : (int32_t)copy->word;
+  header->period = divisor_of(layout->period);
+  header->period_stride = last < 0 ? 0 : layout->image_strides[last];
+  header->run_axes = (uint32_t)larger(last, 0);
+  for (int a = 0; a < last; a++)
     plan->axes[a].run =
         (struct tile_run_axis){divisor_of(layout->extents[a]), layout->image_strides[a]};
-  if (taken > 1)
+  if (last > 0)
     plan->gather = TILE_GATHER_TABLE;
-  else if (copy->word < 4 && plan->vector == TILE_CHUNK && header->period_stride == copy->word)
+  else if (copy->word < 4 && layout->by_vectors && header->period_stride == copy->word)
     plan->gather = TILE_GATHER_ADJACENT;
   else
     plan->gather = TILE_GATHER_STRIDED;
-  if (plan->vector == TILE_CHUNK && plan->gather != TILE_GATHER_ADJACENT)
-    plan->vector = (int32_t)smaller(TILE_CHUNK, larger(copy->word, KNOB("K_VECTOR", 16)));
-  header->misaligned = !rows_are_aligned(layout, taken, plan->vector);
+  header->misaligned = !rows_are_aligned(layout, plan->vector);
+  header->own_run = (uint32_t)(layout->run - layout->overlap * layout->period);
 
   header->sides[TILE_DESTINATION] =
       (struct tile_side){.rows = 1,
-                         .slots = divisor_of(run * copy->word / plan->vector),
-                         .run = (uint32_t)run,
-                         .run_per_index = (uint32_t)period,
-                         .run_cut_shift = taken ? layout->cut_shifts[taken - 1] : TILE_NEVER_CUT};
-  for (int a = taken; a < copy->rank; a++)
+                         .spare = UINT32_MAX,
+                         .slots = divisor_of(layout->run * copy->word / plan->vector),
+                         .run = (uint32_t)layout->run,
+                         .run_per_index = (uint32_t)layout->period,
+                         .run_cut_shift = last < 0 ? TILE_NEVER_CUT : layout->cut_shifts[last]};
+  for (int a = layout->run_axes; a < copy->rank; a++)
     if (layout->extents[a] > 1) add_row_axis(layout, TILE_DESTINATION, a, plan);
 }
 
@@ -198,53 +242,89 @@ static void plan_swizzle(const struct layout *layout, struct tile_plan *plan) {
   plan->header.swizzle_mask = ((1U << smaller(larger(low - 4, 0), 3)) - 1) * TILE_CHUNK;
 }
 
-static bool plan_grid(const struct layout *layout, struct tile_plan *plan) {
+/* Blocks that run together should be neighbours on both sides, so the shortest steps come first. */
+static bool plan_grid(const struct layout *layout, enum remote_side remote,
+                      struct tile_plan *plan) {
   const struct copy *copy = layout->copy;
-  const int mode = KNOB("K_ORDER", 0);
-  int64_t keys[TILE_MAX_STEPS];
+  struct tile_header *header = &plan->header;
+  struct ranked {
+    int64_t distance, count;
+    int axis;
+  } ranked[TILE_MAX_STEPS];
   plan->blocks = 1;
-  plan->header.steps = 0;
+  header->steps = 0;
   for (int a = 0; a < copy->rank; a++) {
     if (is_whole(layout, a)) continue;
-    const int64_t extent = layout->extents[a], count = divide_up(copy->axes[a].extent, extent);
-    plan->blocks *= count;
+    const struct copy_axis *axis = &copy->axes[a];
+    const int64_t pitch = pitch_of(layout, a);
+    int64_t distance = smaller(axis->destination, 2 * magnitude(axis->source));
+    if (remote != REMOTE_NEITHER)
+      distance = remote == REMOTE_SOURCE ? magnitude(axis->source) : axis->destination;
+    const struct ranked step = {pitch * distance,
+                                1 + divide_up(axis->extent - layout->extents[a], pitch), a};
+    plan->blocks *= step.count;
     if (plan->blocks > INT32_MAX) return false;
-    const struct tile_step step = {
-        .source = copy->axes[a].source * extent,
-        .destination = copy->axes[a].destination * extent,
-        .count = divisor_of(count),
-        .cut =
-            (uint32_t)((uint64_t)(count * extent - copy->axes[a].extent) << layout->cut_shifts[a])};
-    const int64_t key = mode == 0   ? step.destination
-                        : mode == 1 ? magnitude(step.source)
-                        : mode == 2 ? smaller(step.destination, 2 * magnitude(step.source))
-                                    : smaller(step.destination, 16 * magnitude(step.source));
-    uint32_t place = plan->header.steps++;
-    for (; place > 0 && keys[place - 1] > key; place--) {
-      plan->steps[place] = plan->steps[place - 1];
-      keys[place] = keys[place - 1];
-    }
-    plan->steps[place] = step;
-    keys[place] = key;
+    uint32_t place = header->steps++;
+    for (; place > 0 && ranked[place - 1].distance > step.distance; place--)
+      ranked[place] = ranked[place - 1];
+    ranked[place] = step;
+  }
+  /* A long first axis would keep the second's neighbours far apart in time. */
+  if (remote == REMOTE_NEITHER && header->steps > 1 && ranked[1].distance <= NEAR_STEP &&
+      ranked[0].count > larger(LONG_GRID_AXIS, 4 * ranked[1].count)) {
+    const struct ranked first = ranked[0];
+    ranked[0] = ranked[1];
+    ranked[1] = first;
+  }
+  header->overlap_step = TILE_MAX_STEPS;
+  for (uint32_t i = 0; i < header->steps; i++) {
+    const int a = ranked[i].axis;
+    const int64_t pitch = pitch_of(layout, a),
+                  cut = (ranked[i].count - 1) * pitch + layout->extents[a] - copy->axes[a].extent;
+    plan->steps[i] = (struct tile_step){
+        copy->axes[a].source * pitch, copy->axes[a].destination * pitch,
+        divisor_of(ranked[i].count), (uint32_t)((uint64_t)cut << layout->cut_shifts[a])};
+    if (pitch != layout->extents[a]) header->overlap_step = i;
   }
   return true;
 }
 
-bool tile_plan(const struct copy *copy, int multiprocessors, struct tile_plan *plan) {
+static uint32_t take_shared(struct tile_plan *plan, size_t bytes) {
+  const int64_t offset = plan->shared_bytes;
+  plan->shared_bytes += round_up((int64_t)bytes, TILE_CHUNK);
+  return (uint32_t)offset;
+}
+
+static void plan_shared_memory(const struct copy *copy, int64_t image, struct tile_plan *plan) {
+  struct tile_header *header = &plan->header;
+  /* The swizzle permutes a whole row of banks, and an adjacent gather reads one word too many. */
+  plan->shared_bytes = round_up(image + (plan->gather == TILE_GATHER_ADJACENT ? 4 : 0), BANK_ROW);
+  header->table_offset =
+      take_shared(plan, plan->gather == TILE_GATHER_TABLE
+                            ? sizeof(int32_t) * (header->period.value + TILE_CHUNK)
+                            : 0);
+  const bool lists = copy->rank >= TILE_LISTING_RANK &&
+                     header->sides[0].row_axes + header->sides[1].row_axes >= FEWEST_LISTED_AXES;
+  header->origin_offset = lists ? take_shared(plan, sizeof(struct tile_origin)) : 0;
+  for (struct tile_side *side = header->sides; lists && side < header->sides + 2; side++)
+    if (side->rows <= BLOCK_THREADS)
+      side->list_offset = take_shared(plan, side->rows * sizeof(struct tile_row));
+}
+
+bool tile_plan(const struct copy *copy, int multiprocessors, enum remote_side remote,
+               struct tile_plan *plan) {
   struct layout layout;
   layout.copy = copy;
   copy_source_order(copy, layout.order);
-  int64_t bytes = KNOB("K_TILE", TILE_BYTES), image = 0;
+  int64_t bytes = TILE_BYTES, image = 0;
   const int64_t total = copy_bytes(copy);
   while (bytes > SMALLEST_TILE_BYTES && total < bytes * multiprocessors * TILES_PER_MULTIPROCESSOR)
     bytes /= 2;
-  /* Gaps in the source make the image larger than the tile. */
-  const int64_t largest = smaller(copy->word == 1 ? LARGEST_BYTE_IMAGE : LARGEST_IMAGE,
-                                  larger(bytes, TILE_BYTES) * 7 / 4);
+
   for (;; bytes /= 2) {
     choose_tile(&layout, bytes);
     image = plan_source(&layout, plan);
-    if (image <= largest) break;
+    if (image <= LARGEST_IMAGE) break;
   }
   plan_destination(&layout, plan);
   plan_swizzle(&layout, plan);
@@ -256,12 +336,6 @@ bool tile_plan(const struct copy *copy, int multiprocessors, struct tile_plan *p
   header->destination = (uint8_t *)copy->destination;
   header->span_begin = (const uint8_t *)begin;
   header->span_end = (const uint8_t *)end;
-  /* The swizzle permutes a whole row of banks, and an adjacent gather reads one word too many. */
-  header->table_offset =
-      (uint32_t)round_up(image + (plan->gather == TILE_GATHER_ADJACENT ? 4 : 0), BANK_ROW);
-  plan->shared_bytes = header->table_offset;
-  if (plan->gather == TILE_GATHER_TABLE)
-    plan->shared_bytes += (int64_t)sizeof(int32_t) * (header->period.value + TILE_CHUNK);
-  plan->shared_bytes = larger(plan->shared_bytes, KNOB("K_SHARED", 0));
-  return plan_grid(&layout, plan);
+  plan_shared_memory(copy, image, plan);
+  return plan_grid(&layout, remote, plan);
 }

@@ -4,6 +4,9 @@
 #include "kernels/tile.h"
 #include "plan/normalise.h"
 
+/* A side that lies across the bus is visited in the order of its addresses. */
+enum remote_side { REMOTE_NEITHER, REMOTE_SOURCE, REMOTE_DESTINATION };
+
 struct tile_plan {
   int32_t vector, gather; /* with the copy's word and rank, these choose the kernel */
   int64_t blocks;
@@ -14,4 +17,5 @@ struct tile_plan {
 };
 
 /* False if the copy has more tiles than a launch can, which no real memory does. */
-bool tile_plan(const struct copy *copy, int multiprocessors, struct tile_plan *plan);
+bool tile_plan(const struct copy *copy, int multiprocessors, enum remote_side remote,
+               struct tile_plan *plan);

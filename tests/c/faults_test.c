@@ -1,5 +1,7 @@
 /* Fails the Nth host allocation of each call, until none fails. Every failure must be a clean error
  * that leaves its input with the caller; LeakSanitizer checks the rest. */
+#include <stdatomic.h>
+
 #include "producers.h"
 
 static _Atomic int64_t countdown = -1;
@@ -83,6 +85,18 @@ TEST_ON_BOTH(arrow_calls_survive_every_failed_allocation) {
   assert_int_equal(colxchg_counter(COLXCHG_COUNTER_LIVE_BYTES), live);
 }
 
+TEST_ON_BOTH(a_small_copy_allocates_nothing) {
+  char *memory = gpu_allocate(device.type, 8192);
+  const colxchg_view dst = {memory, device, 2, INT32, LIST(32, 32)},
+                     src = {memory + 4096, device, 2, INT32, LIST(32, 32), LIST(1, 32)};
+  OK(colxchg_copy_prepare(&dst, &src, NULL, &error));
+  countdown = 0;
+  const colxchg_status status = colxchg_copy(&dst, &src, NULL, &error);
+  assert_int_equal(atomic_exchange(&countdown, -1), 0);
+  OK(status);
+  gpu_free(device.type, memory);
+}
+
 TEST_ON_BOTH(tensor_calls_survive_every_failed_allocation) {
   const int before = releases;
   DLManagedTensorVersioned *tensor =
@@ -109,6 +123,7 @@ TEST_ON_BOTH(tensor_calls_survive_every_failed_allocation) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       BOTH(arrow_calls_survive_every_failed_allocation),
+      BOTH(a_small_copy_allocates_nothing),
       BOTH(tensor_calls_survive_every_failed_allocation),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -358,8 +358,8 @@ TEST(a_new_shape_that_fits_a_cached_kernel_compiles_and_allocates_nothing) {
                 hits = colxchg_counter(COLXCHG_COUNTER_MEMORY_HITS);
   const int64_t held = colxchg_counter(COLXCHG_COUNTER_HELD_BYTES);
   for (int64_t rows = 2; rows < 10; rows++)
-    OK(colxchg_copy(&(colxchg_view){scene.data, CUDA, 2, INT32, LIST(rows, 20)},
-                    &(colxchg_view){scene.sevens, CUDA, 2, INT32, LIST(rows, 20), LIST(1, rows)},
+    OK(colxchg_copy(&(colxchg_view){scene.data, CUDA, 2, INT32, LIST(rows, 24)},
+                    &(colxchg_view){scene.sevens, CUDA, 2, INT32, LIST(rows, 24), LIST(1, rows)},
                     NULL, &error));
   assert_int_equal(colxchg_counter(COLXCHG_COUNTER_COMPILES), compiles);
   assert_int_equal(colxchg_counter(COLXCHG_COUNTER_MEMORY_HITS), hits + 8);

@@ -150,7 +150,7 @@ TEST(every_plan_fits_a_launch) {
     struct copy copy = copy_between(side_view(&layouts, &layouts.destination, (void *)0x10000, CPU),
                                     side_view(&layouts, &layouts.source, (void *)0x10000, CPU));
     copy_normalise(&copy);
-    assert_true(tile_plan(&copy, 132, &plan));
+    assert_true(tile_plan(&copy, 132, (enum remote_side)random_below(3), &plan));
     assert_in_range(plan.shared_bytes, 1, 48 << 10);
     assert_in_range(plan.header.steps, 0, copy.rank);
     assert_in_range(plan.vector, copy.word, 16);

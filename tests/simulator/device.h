@@ -1,5 +1,6 @@
-/* Lets a kernel compile as C. Its threads run one after another: all of them up to the barrier, and
- * then all of them again, past it. */
+/* Lets a kernel compile as C. Its threads run one after another: all of them up to the first
+ * barrier, then all of them again up to the next, and so on. What a kernel does before a barrier
+ * must bear repeating. */
 #pragma once
 
 #include <stdint.h>
@@ -11,10 +12,13 @@
 
 static struct { uint32_t x; } threadIdx, blockIdx;
 static uint8_t *block_memory;
-static int past_barrier;
+static int barriers_open, barriers_passed, waiting;
 
 #define shared_finish()                                                                            \
-  if (!past_barrier) return
+  if (barriers_passed++ == barriers_open) {                                                        \
+    waiting = 1;                                                                                   \
+    return;                                                                                        \
+  }
 
 static inline uint8_t *shared_memory(void) { return block_memory; }
 

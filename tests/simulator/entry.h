@@ -23,8 +23,11 @@ void run_grid(uint32_t blocks, uint32_t shared_bytes, void **parameters) {
   block_memory = malloc(shared_bytes);
   for (blockIdx.x = 0; blockIdx.x < blocks; blockIdx.x++) {
     memset(block_memory, 0xa5, shared_bytes);
-    for (past_barrier = !shared_bytes; past_barrier < 2; past_barrier++)
-      for (threadIdx.x = 0; threadIdx.x < BLOCK_THREADS; threadIdx.x++) CALL(parameters);
+    for (barriers_open = 0, waiting = 1; waiting; barriers_open++)
+      for (threadIdx.x = 0, waiting = 0; threadIdx.x < BLOCK_THREADS; threadIdx.x++) {
+        barriers_passed = 0;
+        CALL(parameters);
+      }
   }
   free(block_memory);
 }
