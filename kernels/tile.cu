@@ -19,11 +19,11 @@ typedef uint64_t bytes8;
 typedef BYTES(WORD) word;
 typedef BYTES(VECTOR) vector;
 
-/* Narrow entries halve the bank conflicts of the table, which only bytes feel. */
+/* Narrow entries halve the bank conflicts of the table, which only bytes feel. Sums wrap around. */
 #if WORD == 1
-typedef int16_t table_entry;
+typedef uint16_t table_entry;
 #else
-typedef int32_t table_entry;
+typedef uint32_t table_entry;
 #endif
 
 struct tile_axes {
@@ -159,7 +159,8 @@ INLINE word read_word(const struct tile_header *header, int32_t image, uint32_t 
                       int lane) {
   if (VARIANT == TILE_GATHER_TABLE) {
     image += (int32_t)split(&position, header->period) * header->period_stride;
-    image += gather_table(header)[position + (uint32_t)lane];
+    image =
+        (int32_t)(table_entry)((uint32_t)image + gather_table(header)[position + (uint32_t)lane]);
   } else {
     image += (int32_t)position * header->period_stride + lane * header->period_stride;
   }

@@ -12,7 +12,7 @@ static colxchg_status check_counts(const struct type *type, const struct ArrowAr
                                    colxchg_error *error) {
   const struct layout_facts *facts = &layouts[type->format.layout];
   int64_t bytes = 0;
-  if (!source) return FAIL(error, COLXCHG_INVALID, "array is NULL; pass a valid pointer");
+
   if (!source->release)
     return FAIL(error, COLXCHG_INVALID,
                 "array.release is NULL, so it was released or moved; export it again");
@@ -112,8 +112,9 @@ static colxchg_status check_child_lengths(const struct type *type, struct array 
 static colxchg_status import_node(struct work *work, const struct type *type,
                                   const struct path *path, const struct ArrowArray *source,
                                   struct memory *memory, struct array **out) {
-  const colxchg_status status = check_counts(type, source, work->error);
-  if (status) return path_blame(path, status, work->error), status;
+  if (!source)
+    return FAIL_AT(work->error, path, COLXCHG_INVALID, "array is NULL; pass a valid pointer");
+  TRY(path_blame(path, check_counts(type, source, work->error), work->error));
   TRY(array_new(work, type, source->length,
                 type->format.layout == LAYOUT_NULL ? 0 : source->n_buffers, memory, out));
   struct array *array = *out;

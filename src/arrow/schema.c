@@ -13,7 +13,7 @@ struct budget {
 
 static colxchg_status check_node(const struct ArrowSchema *schema, int depth, struct budget *budget,
                                  struct text *metadata, colxchg_error *error) {
-  if (!schema) return FAIL(error, COLXCHG_INVALID, "schema is NULL; pass a valid pointer");
+
   if (!schema->release)
     return FAIL(error, COLXCHG_INVALID,
                 "schema.release is NULL, so it was released or moved; export it again");
@@ -48,9 +48,11 @@ static colxchg_status import_node(struct work *work, const struct ArrowSchema *s
                                   struct path path, int depth, struct budget *budget,
                                   struct type **out) {
   struct text metadata = {NULL, 0};
-  if (schema && schema->release) path.name = schema->name;
-  const colxchg_status status = check_node(schema, depth, budget, &metadata, work->error);
-  if (status) return path_blame(&path, status, work->error), status;
+
+  if (!schema)
+    return FAIL_AT(work->error, &path, COLXCHG_INVALID, "schema is NULL; pass a valid pointer");
+  if (schema->release) path.name = schema->name;
+  TRY(path_blame(&path, check_node(schema, depth, budget, &metadata, work->error), work->error));
   struct type **children = NULL, *dictionary = NULL;
   if (schema->n_children &&
       !(children = work_temporary(work, schema->n_children, sizeof(struct type *))))

@@ -4,7 +4,7 @@
 #include "core/integer.h"
 
 #define EACH_PIECE(piece, job)                                                                     \
-  for (const struct piece *piece = (job)->pieces; (piece) < (job)->pieces + (job)->piece_count;    \
+  for (const struct piece *(piece) = (job)->pieces; (piece) < (job)->pieces + (job)->piece_count;  \
        (piece)++)
 
 struct range {

@@ -160,7 +160,7 @@ colxchg_status adapt_for_consumers(struct work *work, colxchg_column *column,
   TRY(adapt(&adapting, column->type, &path, root, &root));
   if (adapting.scanner) TRY(scanner_run(adapting.scanner));
   for (const struct unfinished *node = adapting.unfinished; node; node = node->next)
-    if (node->ticket != NO_TICKET)
+    if (adapting.scanner && node->ticket != NO_TICKET)
       node->array->null_count = scanner_result(adapting.scanner, node->ticket)->count;
   if (adapting.for_cudf) TRY(pad_bitmaps(&adapting));
   *out = column;

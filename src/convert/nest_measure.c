@@ -70,7 +70,7 @@ static colxchg_status answer(struct measuring *measuring, int64_t *extent) {
   int64_t first_row = 0;
   for (struct nest *nest = measuring->nests->at;
        nest < measuring->nests->at + measuring->nests->count; first_row += nest++->rows) {
-    if (nest->ticket == NO_TICKET) continue;
+    if (!measuring->scanner || nest->ticket == NO_TICKET) continue;
     TRY(check_verdict(measuring->scanner, nest->ticket, path, first_row));
     const struct scan_result *result = scanner_result(measuring->scanner, nest->ticket);
     if (result->count) TRY(note_nulls(measuring, nest));

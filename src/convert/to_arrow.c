@@ -33,7 +33,7 @@ static bool find_row_order(const struct strided *view, int *order) {
 /* Any copy is row-major, so only a shared tensor has a permutation. */
 static colxchg_status choose_type(struct work *work, const struct strided *view,
                                   colxchg_device target, bool *shareable, struct type **out) {
-  int order[COLXCHG_MAX_RANK];
+  int order[COLXCHG_MAX_RANK] = {0};
   *shareable = find_row_order(view, order);
   const bool shared = *shareable && !becomes_bits(work, view) &&
                       device_serves_as(view->device, target) &&

@@ -9,23 +9,18 @@
 enum { MAX_GPUS = 64 };
 
 /* cuda.h maps each name to the version of it that matches its declaration. */
-#define DRIVER_FUNCTIONS(X)                                                                        \
-  X(cuInit)                                                                                        \
-  X(cuDriverGetVersion)                                                                            \
-  X(cuGetErrorName)                                                                                \
-  X(cuGetErrorString)                                                                              \
-  X(cuDeviceGet)                                                                                   \
-  X(cuDeviceGetCount)                                                                              \
-  X(cuDeviceGetAttribute)                                                                          \
-  X(cuDevicePrimaryCtxRetain) X(cuCtxGetCurrent) X(cuCtxSetCurrent) X(cuCtxGetDevice)              \
-      X(cuCtxRecordEvent) X(cuThreadExchangeStreamCaptureMode) X(cuStreamIsCapturing)              \
-          X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamSynchronize) X(cuStreamWaitEvent)         \
-              X(cuEventCreate) X(cuEventRecord) X(cuEventQuery) X(cuEventSynchronize)              \
-                  X(cuMemcpyAsync) X(cuMemAlloc) X(cuMemAllocManaged) X(cuMemFree)                 \
-                      X(cuMemHostAlloc) X(cuMemFreeHost) X(cuMemPoolCreate)                        \
-                          X(cuMemPoolSetAttribute) X(cuMemPoolTrimTo) X(cuMemAllocFromPoolAsync)   \
-                              X(cuMemFreeAsync) X(cuModuleLoadData) X(cuModuleGetFunction)         \
-                                  X(cuLaunchKernel)
+// clang-format off
+#define DRIVER_FUNCTIONS(X) \
+  X(cuInit) X(cuDriverGetVersion) X(cuGetErrorName) X(cuGetErrorString) X(cuDeviceGet) \
+  X(cuDeviceGetCount) X(cuDeviceGetAttribute) X(cuDevicePrimaryCtxRetain) X(cuCtxGetCurrent) \
+  X(cuCtxSetCurrent) X(cuCtxGetDevice) X(cuCtxRecordEvent) X(cuThreadExchangeStreamCaptureMode) \
+  X(cuStreamIsCapturing) X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamSynchronize) \
+  X(cuStreamWaitEvent) X(cuEventCreate) X(cuEventRecord) X(cuEventQuery) X(cuEventSynchronize) \
+  X(cuMemcpyAsync) X(cuMemAlloc) X(cuMemAllocManaged) X(cuMemFree) X(cuMemHostAlloc) \
+  X(cuMemFreeHost) X(cuMemPoolCreate) X(cuMemPoolSetAttribute) X(cuMemPoolTrimTo) \
+  X(cuMemAllocFromPoolAsync) X(cuMemFreeAsync) X(cuModuleLoadData) X(cuModuleGetFunction) \
+  X(cuLaunchKernel)
+// clang-format on
 
 #define DRIVER_MEMBER(name) __typeof__(name) *(name);
 extern struct driver {

@@ -3,13 +3,12 @@
 
 #include <nvrtc.h>
 
-#define NVRTC_FUNCTIONS(X)                                                                         \
-  X(nvrtcVersion)                                                                                  \
-  X(nvrtcGetErrorString)                                                                           \
-  X(nvrtcCreateProgram)                                                                            \
-  X(nvrtcDestroyProgram)                                                                           \
-  X(nvrtcCompileProgram)                                                                           \
-  X(nvrtcGetCUBINSize) X(nvrtcGetCUBIN) X(nvrtcGetProgramLogSize) X(nvrtcGetProgramLog)
+// clang-format off
+#define NVRTC_FUNCTIONS(X) \
+  X(nvrtcVersion) X(nvrtcGetErrorString) X(nvrtcCreateProgram) X(nvrtcDestroyProgram) \
+  X(nvrtcCompileProgram) X(nvrtcGetCUBINSize) X(nvrtcGetCUBIN) X(nvrtcGetProgramLogSize) \
+  X(nvrtcGetProgramLog)
+// clang-format on
 
 #define NVRTC_MEMBER(name) __typeof__(name) *(name);
 extern struct nvrtc { NVRTC_FUNCTIONS(NVRTC_MEMBER) } nvrtc;

@@ -17,6 +17,14 @@
 /* The error that every call in a test passes. */
 extern colxchg_error error;
 
+/* CMocka 2 deprecates this for a name that CMocka 1 lacks. */
+#undef assert_in_range
+#define assert_in_range(value, low, high)                                                          \
+  do {                                                                                             \
+    const int64_t value_ = (value);                                                                \
+    if (value_ < (low) || value_ > (high)) fail_msg("%s is %lld", #value, (long long)value_);      \
+  } while (0)
+
 #define TEST(name) static void name(void **state __attribute__((unused)))
 
 /* CMocka's failures do not return, but do not say so. */
