@@ -11,12 +11,12 @@ enum scan_kind {
   SCAN_LIST_VIEWS,  /* checks ranges, and bounds those that are not empty */
   SCAN_VIEWS,       /* checks string views, and bounds them by data buffer */
   SCAN_INDICES,     /* checks dictionary indices */
-  SCAN_UNION,       /* checks type ids and dense offsets, and bounds the latter by child */
-  SCAN_RUN_ENDS,    /* checks that run ends rise */
-  SCAN_RUN_RANGE,   /* bounds the runs that hold rows `first` to `limit` */
-  SCAN_TEXT,        /* checks UTF-8 between offsets that are already checked */
-  SCAN_VIEW_BYTES,  /* checks prefixes, and UTF-8 if `flag`, of views that are already checked */
-  SCAN_MEASURE      /* counts the nulls of a nest level, and bounds its lists' lengths and drift */
+  SCAN_UNION, /* checks type ids and dense offsets (their order if `flag`); bounds them by child */
+  SCAN_RUN_ENDS,   /* checks that run ends rise */
+  SCAN_RUN_RANGE,  /* bounds the runs that hold rows `first` to `limit` */
+  SCAN_TEXT,       /* checks UTF-8 between offsets that are already checked */
+  SCAN_VIEW_BYTES, /* checks prefixes, and UTF-8 if `flag`, of views that are already checked */
+  SCAN_MEASURE     /* counts the nulls of a nest level, and bounds its lists' lengths and drift */
 };
 
 enum scan_fault {
@@ -29,6 +29,7 @@ enum scan_fault {
   FAULT_VIEW_PADDING,
   FAULT_INDEX,
   FAULT_TYPE_ID,
+  FAULT_UNION_ORDER,
   FAULT_RUN_END,
   FAULT_RUNS_SHORT,
   FAULT_TEXT,
@@ -176,8 +177,12 @@ INLINE void scan_union(const struct scan_task *task, const struct scan_entry *ch
   if (!scan_expect(state, id >= 0 && children[id].length >= 0, row, FAULT_TYPE_ID) || !task->more)
     return;
   const int64_t begin = signed_at(task->more, task->offset + row, 4);
-  if (scan_range(state, row, begin, 1, children[id].length))
-    scan_bound_key(state, children[id].value, begin, begin + 1);
+  if (!scan_range(state, row, begin, 1, children[id].length)) return;
+  scan_bound_key(state, children[id].value, begin, begin + 1);
+  int64_t before = task->flag ? row - 1 : -1;
+  while (before >= 0 && task->values[task->offset + before] != id) before--;
+  scan_expect(state, before < 0 || signed_at(task->more, task->offset + before, 4) <= begin, row,
+              FAULT_UNION_ORDER);
 }
 
 INLINE void scan_run_range(const struct scan_task *task, struct scan_state *state) {

@@ -6,6 +6,7 @@
 
 enum {
   LANES = VECTOR / WORD,
+  JUMPS = VARIANT >= TILE_GATHER_STRIDED_JUMP,
   AXES = RANK < TILE_MAX_AXES ? RANK : TILE_MAX_AXES,
   STEPS = RANK < TILE_MAX_STEPS ? RANK : TILE_MAX_STEPS
 };
@@ -154,51 +155,71 @@ INLINE void fill_table(const struct tile_header *header, const struct tile_axes 
   }
 }
 
-/* The word that is `lane` after `position` in the row that starts at `image`. */
-INLINE word read_word(const struct tile_header *header, int32_t image, uint32_t position,
-                      int lane) {
-  if (VARIANT == TILE_GATHER_TABLE) {
-    image += (int32_t)split(&position, header->period) * header->period_stride;
-    image =
-        (int32_t)(table_entry)((uint32_t)image + gather_table(header)[position + (uint32_t)lane]);
-  } else {
-    image += (int32_t)position * header->period_stride + lane * header->period_stride;
-  }
-  return *(const word *)image_at(header, image);
+/* Some words of a row: where the first lies in the image, and its index within the period. */
+struct cursor {
+  int32_t image;
+  uint32_t index;
+};
+
+INLINE struct cursor seek(const struct tile_header *header, int32_t image, uint32_t position) {
+  struct cursor cursor = {image, position};
+  if (VARIANT == TILE_GATHER_TABLE || JUMPS) position = split(&cursor.index, header->period);
+  cursor.image += (int32_t)position * header->period_stride;
+  if (JUMPS) cursor.image += (int32_t)cursor.index * header->word_stride;
+  return cursor;
 }
 
-INLINE vector read_vector(const struct tile_header *header, int32_t image, uint32_t position) {
-#if VECTOR == WORD
-  return read_word(header, image, position, 0);
-#else
-  union {
-    vector whole;
-    word words[LANES];
-    uint32_t parts[VECTOR / 4];
-  } result;
-#if VARIANT == TILE_GATHER_ADJACENT
-  const int32_t first = image + (int32_t)position * WORD;
+INLINE word read_word(const struct tile_header *header, struct cursor cursor, int lane) {
+  int32_t place = cursor.image + lane * header->word_stride;
+  if (VARIANT == TILE_GATHER_TABLE)
+    place = (int32_t)(table_entry)((uint32_t)cursor.image +
+                                   gather_table(header)[cursor.index + (uint32_t)lane]);
+  if (JUMPS && lane >= (int32_t)(header->period.value - cursor.index)) place += header->jump;
+  return *(const word *)image_at(header, place);
+}
+
+INLINE bytes16 read_adjacent(const struct tile_header *header, int32_t first) {
+  bytes16 result;
   uint32_t low = *(const uint32_t *)image_at(header, first & ~3);
   UNROLL
-  for (int part = 0; part < VECTOR / 4; part++) {
+  for (int part = 0; part < 4; part++) {
     const uint32_t high = *(const uint32_t *)image_at(header, (first & ~3) + 4 * part + 4);
     result.parts[part] = __funnelshift_r(low, high, 8 * (uint32_t)(first & 3));
     low = high;
   }
-#elif WORD < 4
-  UNROLL
-  for (int part = 0; part < VECTOR / 4; part++) {
-    result.parts[part] = 0;
+  return result;
+}
+
+INLINE vector read_vector(const struct tile_header *header, struct cursor cursor) {
+#if VECTOR == WORD
+  return read_word(header, cursor, 0);
+#elif VARIANT == TILE_GATHER_ADJACENT || VARIANT == TILE_GATHER_ADJACENT_JUMP
+  bytes16 result = read_adjacent(header, cursor.image);
+  const int32_t bytes_left = (int32_t)(header->period.value - cursor.index) * WORD;
+  if (JUMPS && bytes_left < VECTOR) {
+    const bytes16 next = read_adjacent(header, cursor.image + header->jump);
     UNROLL
-    for (int i = 0; i < 4 / WORD; i++)
-      result.parts[part] += (uint32_t)read_word(header, image, position, part * 4 / WORD + i)
-                            << (8 * WORD * i);
+    for (int part = 0; part < 4; part++) {
+      const int32_t kept = bytes_left - 4 * part;
+      const uint32_t taken = kept >= 4 ? 0 : ~0U << 8 * (kept > 0 ? kept : 0);
+      result.parts[part] = (result.parts[part] & ~taken) | (next.parts[part] & taken);
+    }
   }
-#else
+  return result;
+#elif WORD < 4
+  bytes16 result = {{0, 0, 0, 0}};
   UNROLL
   for (int lane = 0; lane < LANES; lane++)
-    result.words[lane] = read_word(header, image, position, lane);
-#endif
+    result.parts[lane * WORD / 4] += (uint32_t)read_word(header, cursor, lane)
+                                     << 8 * (lane * WORD % 4);
+  return result;
+#else
+  union {
+    vector whole;
+    word words[LANES];
+  } result;
+  UNROLL
+  for (int lane = 0; lane < LANES; lane++) result.words[lane] = read_word(header, cursor, lane);
   return result.whole;
 #endif
 }
@@ -220,7 +241,8 @@ INLINE void store_vectors(const struct tile_header *header, const struct tile_ax
     const uint32_t end =
         origin.last ? run : header->own_run + words_before(start + header->own_run, TILE_SECTOR);
     if (row_exists(row, origin.cuts) && position + LANES <= end)
-      *(vector *)(start + position) = read_vector(header, image + row.image, position);
+      *(vector *)(start + position) =
+          read_vector(header, seek(header, image + row.image, position));
   }
 }
 
@@ -235,8 +257,10 @@ INLINE void store_edges(const struct tile_header *header, const struct tile_axes
     word *start = (word *)(origin.destination + row.offset);
     const uint32_t before = words_before(start, VECTOR), head = before < run ? before : run;
     const uint32_t tail = run - (run - head) % LANES + lane;
-    if (origin.first && lane < head) start[lane] = read_word(header, image + row.image, lane, 0);
-    if (origin.last && tail < run) start[tail] = read_word(header, image + row.image, tail, 0);
+    if (origin.first && lane < head)
+      start[lane] = read_word(header, seek(header, image + row.image, lane), 0);
+    if (origin.last && tail < run)
+      start[tail] = read_word(header, seek(header, image + row.image, tail), 0);
   }
 }
 

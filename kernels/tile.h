@@ -31,6 +31,10 @@ enum {
 #define TILE_GATHER_STRIDED 0  /* evenly spaced */
 #define TILE_GATHER_TABLE 1    /* over several axes, so that a table gives their places */
 #define TILE_GATHER_ADJACENT 2 /* side by side, but at any alignment */
+/* The first and the last, but jumping once, to the next index of a second axis. For narrow words
+ * these spare shared memory the reads of the table. */
+#define TILE_GATHER_STRIDED_JUMP 3
+#define TILE_GATHER_ADJACENT_JUMP 4
 
 /* n / value, for n below 2^31, is (n + (n * multiplier >> 32)) >> shift. */
 struct divisor {
@@ -101,6 +105,8 @@ struct tile_header {
   uint32_t lead, lead_per_index;
   struct divisor period; /* words in the destination's run for one index of its last axis */
   int32_t period_stride; /* the image stride of that axis */
+  int32_t word_stride;   /* that of the run's first axis */
+  int32_t jump;          /* from one word past a period to the start of the next */
   uint32_t swizzle_shift, swizzle_mask;
   uint32_t table_offset;  /* of the gather table, in shared memory */
   uint32_t origin_offset; /* of the tile's origin there; 0 if each thread finds it */

@@ -8,7 +8,7 @@
  * - A column written to `out` is a new reference. It and every export keep their memory alive.
  * - Device work is queued on `options->stream`, after the work that made the column. The host
  *   waits only where the comment says "blocks", where pageable host memory is read or written, and
- *   when queued work holds more than 1 GiB that the caller has already released.
+ *   when 4096 calls are unfinished or hold over 1 GiB that the caller has already released.
  * - On a stream under graph capture, only colxchg_copy works; other device calls refuse. */
 #ifndef COLXCHG_COLXCHG_H
 #define COLXCHG_COLXCHG_H
@@ -256,8 +256,8 @@ typedef struct colxchg_explanation {
 } colxchg_explanation;
 
 /* Would the COLXCHG_EXPORT_ `target` copy under these options, and why? Copies nothing. Under the
- * policy "never" it gives the reason for the refusal. Fails if the target cannot express the
- * column. Blocks where the export would block to find that out. */
+ * policy "never" it gives the reason for the refusal. It fails, and blocks, as the export would on
+ * its way to that copy; the export may still refuse what it finds while copying. */
 colxchg_status colxchg_column_explain(colxchg_column *column, int32_t target,
                                       const colxchg_options *options, colxchg_explanation *out,
                                       colxchg_error *error);
@@ -306,8 +306,9 @@ colxchg_status colxchg_column_slice(colxchg_column *column, int64_t start, int64
 colxchg_status colxchg_column_chunk(colxchg_column *column, int64_t index, colxchg_column **out,
                                     colxchg_error *error);
 /* A child, sharing its values. That of a struct, a sparse union or a fixed-size list covers the
- * column's rows, and is null wherever its parent is, which may take a new bitmap. That of any other
- * type is whole, as the parent's offsets address it. */
+ * column's rows, and is null wherever its parent is, which may take a new bitmap; where it cannot
+ * have one, this blocks to count the parent's nulls. That of any other type is whole, as the
+ * parent's offsets address it. */
 colxchg_status colxchg_column_child(colxchg_column *column, int64_t index,
                                     const colxchg_options *options, colxchg_column **out,
                                     colxchg_error *error);
@@ -338,8 +339,9 @@ colxchg_status colxchg_column_part(colxchg_column *column, int32_t part,
                                    colxchg_error *error);
 
 /* The column on `options->device`, in the same form and chunks. It is shared if it can be reached
- * from there and the policy is not "always". Otherwise the bytes that its rows reach are copied
- * into one allocation. Blocks to read offsets that lie on a device. */
+ * from there and the policy is not "always". Otherwise the span of each buffer that its rows reach,
+ * and any dictionary, is copied into one allocation. Blocks to read offsets that lie on a device.
+ */
 colxchg_status colxchg_column_move(colxchg_column *column, const colxchg_options *options,
                                    colxchg_column **out, colxchg_error *error);
 /* The same, in exactly one chunk. Differing dictionaries are merged, which blocks. Offsets, run
@@ -381,7 +383,8 @@ colxchg_status colxchg_stream_from_column(colxchg_column *column, const colxchg_
                                           colxchg_stream **out, colxchg_error *error);
 /* Takes `source`. A thread reads it and moves its batches to `options->device` on a CUDA stream of
  * its own, at most `depth` ahead of the consumer; so `options->stream` must be NULL. The producer's
- * get_next and the allocator's `allocate` run on that thread, and every release on the consumer's.
+ * get_next and the allocator's `allocate` run on that thread. Every release runs on the consumer's,
+ * but that of the memory for a move that failed.
  */
 colxchg_status colxchg_stream_prefetch(colxchg_stream *source, int32_t depth,
                                        const colxchg_options *options, colxchg_stream **out,

@@ -29,8 +29,9 @@ struct prefetch {
   struct batch unfinished;
 
   /* Under the lock. */
-  bool stopping, finished;
-  colxchg_status status;
+  bool stopping, ended;
+  colxchg_status status; /* after a failure the thread waits, until the consumer clears it */
+  bool reported;
   colxchg_error failure;
   int64_t made, taken, depth;
   struct batch ring[];
@@ -72,7 +73,7 @@ static colxchg_status move_batch(struct prefetch *prefetch, struct work *work,
 
 static colxchg_status make_batch(struct prefetch *prefetch, struct batch *batch,
                                  colxchg_error *error) {
-  TRY(stream_take(prefetch->source, true, &batch->source, error));
+  if (!batch->source) TRY(stream_take(prefetch->source, true, &batch->source, error));
   if (!batch->source) return COLXCHG_OK;
   struct work work;
   colxchg_column *moved = NULL;
@@ -85,30 +86,30 @@ static colxchg_status make_batch(struct prefetch *prefetch, struct batch *batch,
 static void *run(void *context) {
   struct prefetch *prefetch = context;
   lock_acquire();
-  while (!prefetch->stopping && !prefetch->finished) {
-    if (prefetch->made - prefetch->taken == prefetch->depth) {
+  while (!prefetch->stopping && !prefetch->ended) {
+    if (prefetch->status || prefetch->made - prefetch->taken == prefetch->depth) {
       lock_wait();
       continue;
     }
     lock_release();
-    struct batch batch = {NULL, NULL};
-    const colxchg_status status = make_batch(prefetch, &batch, &prefetch->failure);
+    struct batch *batch = &prefetch->unfinished;
+    const colxchg_status status = make_batch(prefetch, batch, &prefetch->failure);
     lock_acquire();
     prefetch->status = status;
-    prefetch->finished = !batch.moved;
-    if (batch.moved)
-      prefetch->ring[prefetch->made++ % prefetch->depth] = batch;
-    else
-      prefetch->unfinished = batch;
+    prefetch->ended = !status && !batch->moved;
+    if (batch->moved) {
+      prefetch->ring[prefetch->made++ % prefetch->depth] = *batch;
+      *batch = (struct batch){NULL, NULL};
+    }
     lock_notify();
   }
   lock_release();
   return NULL;
 }
 
-/* Binding runs the releases that are due. */
+/* Binding runs the releases that are due. With `wait`, all that can be is freed. */
 static colxchg_status keep_house(const struct prefetch *prefetch, const colxchg_options *options,
-                                 colxchg_error *error) {
+                                 bool wait, colxchg_error *error) {
   const colxchg_device source = {prefetch->source->device_type, 0},
                        target = prefetch->lasting.options.device;
   const colxchg_device device = device_is_cuda(target) ? target : source;
@@ -116,9 +117,27 @@ static colxchg_status keep_house(const struct prefetch *prefetch, const colxchg_
   struct work work;
   TRY(work_begin(&work, options, error));
   colxchg_status status = work_bind(&work, device, device);
+  if (!status && wait) status = work_collect(&work, true);
   if (!status && !prefetch->lasting.options.allocator)
-    status = work.queue.backend->reclaim(&work.queue, false, error);
+    status = work.queue.backend->reclaim(&work.queue, wait, error);
   return work_end(&work, status);
+}
+
+/* Waits for a batch, the end or a failure. A failure that was reported is tried again. */
+static colxchg_status take_batch(struct prefetch *prefetch, struct batch *out,
+                                 colxchg_error *error) {
+  lock_acquire();
+  if (prefetch->reported) {
+    prefetch->status = COLXCHG_OK;
+    lock_notify();
+  }
+  while (prefetch->made == prefetch->taken && !prefetch->ended && !prefetch->status) lock_wait();
+  if (prefetch->made > prefetch->taken) *out = prefetch->ring[prefetch->taken++ % prefetch->depth];
+  const colxchg_status status = out->moved ? COLXCHG_OK : prefetch->status;
+  prefetch->reported = status != COLXCHG_OK;
+  lock_notify();
+  lock_release();
+  return status ? FAIL(error, status, "%s", prefetch->failure.message) : COLXCHG_OK;
 }
 
 static colxchg_status read_prefetched(colxchg_stream *base, const colxchg_options *options,
@@ -129,18 +148,16 @@ static colxchg_status read_prefetched(colxchg_stream *base, const colxchg_option
     return FAIL(
         error, COLXCHG_UNAVAILABLE,
         "a prefetching stream's thread does not survive fork; create the stream in the child");
-  TRY(keep_house(prefetch, options, error));
   struct batch batch = {NULL, NULL};
-  lock_acquire();
-  while (prefetch->made == prefetch->taken && !prefetch->finished) lock_wait();
-  if (prefetch->made > prefetch->taken) batch = prefetch->ring[prefetch->taken++ % prefetch->depth];
-  const colxchg_status status = batch.moved ? COLXCHG_OK : prefetch->status;
-  lock_notify();
-  lock_release();
-  if (status) return FAIL(error, status, "%s", prefetch->failure.message);
+  TRY(keep_house(prefetch, options, false, error));
+  colxchg_status status = take_batch(prefetch, &batch, error);
+  if (status == COLXCHG_OUT_OF_MEMORY) {
+    TRY(keep_house(prefetch, options, true, error));
+    status = take_batch(prefetch, &batch, error);
+  }
   colxchg_column_release(batch.source);
   *out = batch.moved;
-  return COLXCHG_OK;
+  return status;
 }
 
 static void close_prefetch(colxchg_stream *base) {

@@ -34,7 +34,17 @@ static colxchg_status peek(colxchg_stream *stream, const colxchg_options *option
 
 colxchg_status stream_peek(colxchg_stream *stream, const colxchg_options *options,
                            colxchg_column **out, colxchg_error *error) {
-  return peek(stream, options, false, out, error);
+  TRY(peek(stream, options, false, out, error));
+  if (!*out || options->device.type || (*out)->device.type == stream->device_type)
+    return COLXCHG_OK;
+  /* A collection that failed had already moved this batch. */
+  colxchg_options back = *options;
+  colxchg_column *strayed = *out;
+  back.device = (colxchg_device){stream->device_type, 0};
+  TRY(colxchg_column_move(strayed, &back, backlog_of(stream), error));
+  colxchg_column_release(strayed);
+  *out = *backlog_of(stream);
+  return COLXCHG_OK;
 }
 
 void stream_drop(colxchg_stream *stream) {

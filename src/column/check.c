@@ -98,8 +98,9 @@ colxchg_status check_entries(struct scanner *scanner, const struct type *type,
   *ticket = NO_TICKET;
   const enum layout layout = type->format.layout;
   struct scan_task task = task_for(SCAN_OFFSETS, type, array, start, length);
-  if (layout == LAYOUT_SPARSE_UNION) {
+  if (type->child_of_id) {
     task.kind = SCAN_UNION;
+    task.flag = true;
     return add_union(scanner, task, type, array, ticket);
   }
   if (layout == LAYOUT_RUNS) {
@@ -137,6 +138,7 @@ colxchg_status check_verdict(const struct scanner *scanner, int64_t ticket, cons
       [FAULT_VIEW_PADDING] = "its inline view is not padded with zeros",
       [FAULT_INDEX] = "its index lies outside the dictionary",
       [FAULT_TYPE_ID] = "its type id is not one of the union's",
+      [FAULT_UNION_ORDER] = "its offset is less than an earlier row's in the same child",
       [FAULT_RUN_END] = "its run end is not positive and greater than the one before",
       [FAULT_RUNS_SHORT] = "the run ends stop before it",
       [FAULT_TEXT] = "its text is not valid UTF-8",

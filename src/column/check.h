@@ -14,7 +14,7 @@ colxchg_status check_nulls(struct scanner *scanner, const struct array *array, i
 colxchg_status check_reach(struct scanner *scanner, const struct type *type,
                            const struct array *array, int64_t start, int64_t length,
                            int64_t *ticket);
-/* Checks a dictionary's indices, or every offset, or the order of run ends. */
+/* Checks a dictionary's indices, or every offset or type id, or the order of run ends. */
 colxchg_status check_entries(struct scanner *scanner, const struct type *type,
                              const struct array *array, int64_t start, int64_t length,
                              int64_t *ticket);

@@ -39,6 +39,7 @@ colxchg_status column_of_tensor(struct work *work, const struct strided *view,
                              .read_only = read_only,
                              .memory = memory_retain(memory),
                              .element_size = view->element_size,
+                             .base = view->base,
                              .view = {view->count ? view->data : NULL, view->device, view->rank,
                                       view->dtype, shape, strides, 0}};
   *out = column;
@@ -77,6 +78,7 @@ colxchg_status column_deliver(struct work *work, colxchg_status status, colxchg_
 void column_strided(const colxchg_column *column, struct strided *out) {
   const colxchg_view *view = &column->view;
   out->data = view->data;
+  out->base = column->base;
   out->device = view->device;
   out->dtype = view->dtype;
   out->rank = view->ndim;

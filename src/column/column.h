@@ -19,6 +19,7 @@ struct colxchg_column {
   struct memory *memory;
   colxchg_view view;
   int64_t element_size;
+  char *base;
 };
 
 /* Both retain what they are given. The column belongs to the work. */

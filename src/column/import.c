@@ -25,10 +25,9 @@ colxchg_status import_readiness(struct work *work, struct memory *memory, void *
 colxchg_status import_finish(struct work *work, colxchg_status status, colxchg_column *column,
                              struct memory *memory, void (*release)(void *), void *context,
                              colxchg_column **out) {
-  if (!status && work->queue.backend &&
-      devices_are_two_gpus(column->device, work->options.device)) {
+  if (!status && devices_are_two_gpus(column->device, work->options.device)) {
     /* The stream belongs to the producer's GPU, so the target's works on its legacy stream. */
-    work->queue.backend->leave(&work->queue);
+    if (work->queue.backend) work->queue.backend->leave(&work->queue);
     work->queue.stream = NULL;
   }
   if (!status) status = column_move(work, column, column_target(work, column), false, &column);
@@ -51,7 +50,7 @@ colxchg_status import_view(const colxchg_view *view, int flags, bool read_only, 
   struct memory *memory = NULL;
   colxchg_column *column = NULL;
   colxchg_status status = work_wrap(&work, strided.device, strided_span(&strided), &memory);
-  if (!status) memory->base = view->data;
+
   if (!status) status = import_readiness(&work, memory, NULL, strided.count > 0);
   if (!status)
     status = column_of_tensor(&work, &strided, memory,

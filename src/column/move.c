@@ -47,7 +47,7 @@ colxchg_status tensor_allocate(struct work *work, struct strided *view, colxchg_
   else
     TRY(work_wrap(work, device, 0, &memory));
   view->device = device;
-  view->data = memory->data;
+  view->base = view->data = memory->data;
   return column_of_tensor(work, view, memory, false, out);
 }
 

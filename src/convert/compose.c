@@ -1,6 +1,7 @@
 /* A table from its columns, and a column from its chunks. */
 #include "convert/compose.h"
 
+#include "column/move.h"
 #include "convert/to_arrow.h"
 #include "core/integer.h"
 
@@ -108,6 +109,27 @@ colxchg_status columns_chain(struct work *work, struct type *type, colxchg_devic
   return column_of_chunks(work, type, device, total, chunks, out);
 }
 
+/* A tensor's permutation is part of its Arrow type, so chunks that differ in it become row-major.
+ */
+static colxchg_status drop_permutations(struct work *work, int64_t count,
+                                        colxchg_column *const *inputs, colxchg_device device,
+                                        colxchg_column **columns) {
+  bool differ = false;
+  for (int64_t i = 1; i < count; i++) differ |= !type_matches(columns[0]->type, columns[i]->type);
+  for (int64_t i = 0; differ && i < count; i++) {
+    struct strided view;
+    if (inputs[i]->type || inputs[i]->view.ndim < 3) continue;
+    column_strided(inputs[i], &view);
+    if (strided_is_dense(&view)) continue;
+    TRY(work_may_copy(work, COLXCHG_REASON_LAYOUT,
+                      "the axes of chunks[%" PRId64 "] lie in another order than the other chunks'",
+                      i));
+    TRY(tensor_copy(work, inputs[i], device, &columns[i]));
+    TRY(column_to_arrow(work, columns[i], device, false, &columns[i]));
+  }
+  return COLXCHG_OK;
+}
+
 static colxchg_status from_chunks(struct work *work, int64_t count, colxchg_column *const *inputs,
                                   colxchg_column **out) {
   if (count < 1)
@@ -116,6 +138,7 @@ static colxchg_status from_chunks(struct work *work, int64_t count, colxchg_colu
   colxchg_column **columns = NULL;
   colxchg_device device;
   TRY(unify(work, count, inputs, "chunks", &device, &columns));
+  TRY(drop_permutations(work, count, inputs, device, columns));
   struct type *type = columns[0]->type;
   int64_t flags = 0;
   for (int64_t i = 0; i < count; i++) {

@@ -64,11 +64,15 @@ colxchg_status colxchg_column_explain(colxchg_column *column, int32_t target,
   colxchg_explanation explanation = {COLXCHG_REASON_NONE, "the memory is shared"};
   TRY(work_begin(&work, options, error));
   work.probe = &explanation;
+  const colxchg_device from = column->device, to = column_target(&work, column);
   const colxchg_status status =
       target <= COLXCHG_EXPORT_DLPACK_LEGACY
           ? export_as_tensor(&work, column, target == COLXCHG_EXPORT_DLPACK_LEGACY, &column)
           : export_as_array(&work, column, target == COLXCHG_EXPORT_ARROW, &column);
   TRY(work_end(&work, status == COLXCHG_WOULD_COPY ? COLXCHG_OK : status));
+  const struct backend *backend = NULL;
+  if (explanation.reason) TRY(backend_require(from, &backend, error));
+  if (explanation.reason) TRY(backend_require(to, &backend, error));
   *out = explanation;
   return COLXCHG_OK;
 }

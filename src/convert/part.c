@@ -19,7 +19,8 @@ static colxchg_status share_buffer(struct work *work, const colxchg_column *colu
                          .rank = 1,
                          .shape = {length}};
   strided_make_dense(&view);
-  if (length) view.data = (char *)array->buffers[buffer] + first * view.element_size;
+  view.base = (char *)array->buffers[buffer];
+  if (length) view.data = view.base + first * view.element_size;
   return column_of_tensor(work, &view, array->memory, true, out);
 }
 

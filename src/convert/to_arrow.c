@@ -102,8 +102,7 @@ colxchg_status column_to_arrow(struct work *work, colxchg_column *column, colxch
     TRY(tensor_copy(work, column, target, &column));
   else
     TRY(column_move(work, column, target, false, &column));
-  if (column->memory->base && column->view.data != column->memory->base &&
-      device_has_handles(target))
+  if (view.count && column->view.data != column->base && device_has_handles(target))
     return FAIL(work->error, COLXCHG_UNSUPPORTED,
                 "memory on %s is named by a handle, to which Arrow cannot add the tensor's offset; "
                 "export the whole buffer",

@@ -25,6 +25,7 @@ static void describe(const struct tensor_type *type, char *data, colxchg_device 
                      struct strided *out) {
   int64_t strides[COLXCHG_MAX_RANK];
   out->data = data;
+  out->base = NULL;
   out->device = device;
   out->dtype = type->dtype;
   out->element_size = type->element_size;
@@ -50,13 +51,13 @@ static colxchg_status write_nest(const struct conversion *conversion, const stru
   const int64_t items = nest->rows * conversion->nests.row_size,
                 size = conversion->type.element_size;
   char *from = NULL;
+  colxchg_device from_device = device;
   if (nest->dense && !holds_bits(conversion)) {
     from = first_value(conversion, nest);
   } else {
     const bool direct = device_is_cpu(device) == device_is_cpu(target);
-    if (!direct)
-      TRY(work_scratch(work, device_is_cpu(device) ? COLXCHG_DEVICE_CPU : COLXCHG_DEVICE_CUDA,
-                       items * size, &from));
+    if (!device_is_cpu(device)) from_device = (colxchg_device){COLXCHG_DEVICE_CUDA, work->queue.id};
+    if (!direct) TRY(work_scratch(work, from_device.type, items * size, &from));
     TRY(map_run(work, device,
                 (struct map_task){.kind = conversion->map,
                                   .width = holds_bits(conversion) ? 0 : (int32_t)size,
@@ -69,7 +70,7 @@ static colxchg_status write_nest(const struct conversion *conversion, const stru
                                   .depth = conversion->type.depth}));
     if (direct) return COLXCHG_OK;
   }
-  return copy_plain(work, to, target, from, device, items * size);
+  return copy_plain(work, to, target, from, from_device, items * size);
 }
 
 /* Each chunk goes straight to its place, so there is no join. */
@@ -138,6 +139,7 @@ colxchg_status column_to_tensor(struct work *work, colxchg_column *column, colxc
 
   struct strided view;
   describe(&conversion.type, first_value(&conversion, conversion.nests.at), column->device, &view);
+  view.base = (char *)conversion.nests.at->array->buffers[1];
   TRY(column_of_tensor(work, &view, conversion.nests.at->array->memory, true, &column));
   return column_move(work, column, target, false, out);
 }

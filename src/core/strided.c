@@ -67,6 +67,7 @@ colxchg_status strided_from_view(const colxchg_view *view, int flags, const char
   }
   out->dtype = view->dtype;
   out->data = NULL;
+  out->base = view->data;
   TRY(read_shape(view, field, out, error));
   if (out->count == 0) return COLXCHG_OK;
   if (!view->data && !(flags & VIEW_NO_DATA))

@@ -5,6 +5,7 @@
 
 struct strided {
   char *data; /* the first element; NULL if there is none */
+  char *base; /* the producer's pointer, which on some devices is a handle and not an address */
   colxchg_device device;
   colxchg_dtype dtype;
   int rank;

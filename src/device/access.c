@@ -20,10 +20,10 @@ colxchg_status work_wrap(struct work *work, colxchg_device device, int64_t size,
 }
 
 /* The memory must stay alive until the work is committed. */
-static colxchg_status hold(struct work *work, struct memory *memory, bool written) {
+static colxchg_status hold(struct work *work, struct hold use) {
   struct hold *slot = vector_grow(&work->holds, sizeof *slot, 1, work->error);
   if (!slot) return COLXCHG_OUT_OF_MEMORY;
-  *slot = (struct hold){memory, written};
+  *slot = use;
   return COLXCHG_OK;
 }
 
@@ -73,7 +73,8 @@ static colxchg_status allocate(struct work *work, colxchg_device device, int64_t
   TRY(work_wrap(work, device, 0, out));
   struct memory *memory = *out;
   memory->size = round_up(larger(size, 1), BLOCK_ALIGNMENT);
-  if (work->options.allocator && (!scratch || device.type == COLXCHG_DEVICE_CUDA))
+  if (work->options.allocator &&
+      (!scratch || (device.type == COLXCHG_DEVICE_CUDA && !work->background)))
     TRY(ask_allocator(work, memory));
   else
     TRY(allocate_block(work, memory, scratch));
@@ -82,7 +83,7 @@ static colxchg_status allocate(struct work *work, colxchg_device device, int64_t
   if (device_is_cpu(device)) return COLXCHG_OK;
   /* Even the allocation is in stream order. */
   work->busy = true;
-  return hold(work, memory, !scratch);
+  return hold(work, (struct hold){memory, !scratch, NULL});
 }
 
 colxchg_status work_allocate(struct work *work, colxchg_device device, int64_t size,
@@ -134,8 +135,10 @@ colxchg_status work_wait(struct work *work, struct memory *memory, colxchg_devic
 static colxchg_status use(struct work *work, struct memory *memory, colxchg_device device,
                           bool written) {
   TRY(work_bind(work, device, device));
-  TRY(work_wait(work, memory, device));
-  return device_is_cpu(device) ? COLXCHG_OK : hold(work, memory, written);
+  struct event *last = NULL;
+  TRY(work_last_write(work, memory, &last));
+  if (last) TRY(wait_for(work, last, device));
+  return device_is_cpu(device) ? COLXCHG_OK : hold(work, (struct hold){memory, written, last});
 }
 
 colxchg_status work_read(struct work *work, struct memory *memory, colxchg_device device) {

@@ -40,8 +40,18 @@ colxchg_status driver_check(CUresult result, const char *action, colxchg_error *
               name ? name : "unknown", remedy);
 }
 
+static void *open_driver(void) { return dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL); }
+
+int driver_version(void) {
+  void *library = open_driver();
+  __typeof__(cuDriverGetVersion) *ask = NULL;
+  int version = 0;
+  if (library) *(void **)&ask = dlsym(library, "cuDriverGetVersion");
+  return ask && ask(&version) == CUDA_SUCCESS ? version : 0;
+}
+
 static colxchg_status start_driver(colxchg_error *error) {
-  void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  void *library = open_driver();
   if (!library)
     return FAIL(error, COLXCHG_UNAVAILABLE,
                 "no GPU: %s; install the NVIDIA driver, or keep the data on the CPU", dlerror());
@@ -64,7 +74,7 @@ static colxchg_status start_driver(colxchg_error *error) {
     return FAIL(error, COLXCHG_UNAVAILABLE,
                 "CUDA cannot start, as in a process forked after its parent used CUDA; start "
                 "workers with spawn");
-  if (result == CUDA_SUCCESS) result = driver.cuDriverGetVersion(&driver.version);
+
   if (result == CUDA_SUCCESS) result = driver.cuDeviceGetCount(&driver.gpu_count);
   if (result != CUDA_SUCCESS || driver.gpu_count == 0)
     return FAIL(error, COLXCHG_UNAVAILABLE,
@@ -86,7 +96,7 @@ colxchg_status driver_load(colxchg_error *error) {
   if (load_generation == fork_generation()) return COLXCHG_OK;
   return FAIL(error, COLXCHG_UNAVAILABLE,
               "CUDA cannot be used in a process forked after its parent used it; start workers "
-              "with spawn, or move the data to the CPU before the fork");
+              "with spawn, or first copy the data to the CPU with the policy \"always\"");
 }
 
 static CUresult create_pool(int32_t id, CUmemoryPool *out) {

@@ -11,7 +11,7 @@ enum { MAX_GPUS = 64 };
 /* cuda.h maps each name to the version of it that matches its declaration. */
 // clang-format off
 #define DRIVER_FUNCTIONS(X) \
-  X(cuInit) X(cuDriverGetVersion) X(cuGetErrorName) X(cuGetErrorString) X(cuDeviceGet) \
+  X(cuInit) X(cuGetErrorName) X(cuGetErrorString) X(cuDeviceGet) \
   X(cuDeviceGetCount) X(cuDeviceGetAttribute) X(cuDevicePrimaryCtxRetain) X(cuCtxGetCurrent) \
   X(cuCtxSetCurrent) X(cuCtxGetDevice) X(cuCtxRecordEvent) X(cuThreadExchangeStreamCaptureMode) \
   X(cuStreamIsCapturing) X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamSynchronize) \
@@ -25,7 +25,7 @@ enum { MAX_GPUS = 64 };
 #define DRIVER_MEMBER(name) __typeof__(name) *(name);
 extern struct driver {
   DRIVER_FUNCTIONS(DRIVER_MEMBER)
-  int version, gpu_count;
+  int gpu_count;
 } driver;
 
 struct gpu {
@@ -34,6 +34,8 @@ struct gpu {
   int32_t architecture, multiprocessors;
 };
 
+/* The version of CUDA that the driver supports, or 0 without one. This does not start it. */
+int driver_version(void);
 /* Fails, with the remedy, if there is no driver or no GPU, and in a child of a process that used
  * one. */
 colxchg_status driver_load(colxchg_error *error);

@@ -31,9 +31,11 @@ struct event *memory_ready(struct memory *memory) {
   return event;
 }
 
-void memory_set_ready(struct memory *memory, struct event *event) {
+bool memory_replace_ready(struct memory *memory, struct event *expected, struct event *event) {
   lock_acquire();
-  struct event *previous = atomic_exchange(&memory->ready, event_retain(event));
+  const bool unchanged = memory->ready == expected;
+  if (unchanged) memory->ready = event_retain(event);
   lock_release();
-  event_release(previous);
+  if (unchanged) event_release(expected);
+  return unchanged;
 }

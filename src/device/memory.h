@@ -9,8 +9,7 @@
 struct memory {
   reference_count references;
   colxchg_device device;
-  char *data; /* NULL if it is a producer's */
-  char *base; /* a producer's DLTensor.data, which on some devices is a handle and not an address */
+  char *data;   /* NULL if it is a producer's */
   int64_t size; /* a producer's is an estimate */
   /* The last write that we know of. It is replaced under the lock. */
   struct event *_Atomic ready;
@@ -29,4 +28,5 @@ void memory_release(struct memory *memory);
 
 /* A new reference to the event of the last write, or NULL. */
 struct event *memory_ready(struct memory *memory);
-void memory_set_ready(struct memory *memory, struct event *event);
+/* Installs `event`, unless another write has come since `expected`. */
+bool memory_replace_ready(struct memory *memory, struct event *expected, struct event *event);

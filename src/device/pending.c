@@ -14,7 +14,7 @@ struct pending {
   struct pending *next;
   struct event *event;
   int64_t count;
-  struct memory *memories[];
+  struct hold holds[];
 };
 
 static struct pending *oldest, **end = &oldest;
@@ -23,14 +23,13 @@ static int64_t held_bytes;
 
 colxchg_status pending_add(struct event *event, const struct hold *holds, int64_t count,
                            colxchg_error *error) {
-  struct pending *entry =
-      heap_allocate(sizeof *entry + (size_t)count * sizeof(struct memory *), error);
+  struct pending *entry = heap_allocate(sizeof *entry + (size_t)count * sizeof *holds, error);
   if (!entry) return COLXCHG_OUT_OF_MEMORY;
   entry->event = event_retain(event);
   entry->count = count;
   lock_acquire();
   for (int64_t i = 0; i < count; i++) {
-    struct memory *memory = entry->memories[i] = memory_retain(holds[i].memory);
+    struct memory *memory = memory_retain((entry->holds[i] = holds[i]).memory);
     if (memory->pending_holds++ == 0) held_bytes += memory->size;
   }
   *end = entry;
@@ -48,20 +47,15 @@ colxchg_status pending_events(const struct memory *memory, struct vector *events
   lock_acquire();
   for (struct pending *entry = memory->pending_holds ? oldest : NULL; entry && !status;
        entry = entry->next) {
-    bool uses = false;
-    for (int64_t i = 0; i < entry->count; i++) uses |= entry->memories[i] == memory;
-    /* Work up to the last write came before that write, which the caller waits for anyway. */
-    if (entry->event == memory->ready) {
-      for (int64_t i = 0; i < events->count; i++)
-        atomic_fetch_sub(&((struct event **)events->items)[i]->references, 1);
-      events->count = 0;
-    } else if (uses) {
-      struct event **slot = vector_grow(events, sizeof(struct event *), 1, error);
-      if (slot)
-        *slot = event_retain(entry->event);
-      else
-        status = COLXCHG_OUT_OF_MEMORY;
-    }
+    bool reads = false;
+    for (int64_t i = 0; i < entry->count; i++)
+      reads |= entry->holds[i].memory == memory && !entry->holds[i].written;
+    if (!reads) continue;
+    struct event **slot = vector_grow(events, sizeof(struct event *), 1, error);
+    if (slot)
+      *slot = event_retain(entry->event);
+    else
+      status = COLXCHG_OUT_OF_MEMORY;
   }
   lock_release();
   return status;
@@ -75,7 +69,7 @@ static struct event *over_limit(void) {
   for (struct pending *entry = held_bytes > ORPHAN_BYTES ? oldest : NULL; entry;
        entry = entry->next)
     for (int64_t i = 0; i < entry->count; i++) {
-      const struct memory *memory = entry->memories[i];
+      const struct memory *memory = entry->holds[i].memory;
       if (memory->references != memory->pending_holds) continue;
       orphaned += memory->size / memory->pending_holds;
       if (!first) first = entry->event;
@@ -95,7 +89,7 @@ static struct pending *unlink_done(struct pending *done, int64_t patience) {
     if (!*link) end = link;
     entries--;
     for (int64_t i = 0; i < entry->count; i++)
-      if (--entry->memories[i]->pending_holds == 0) held_bytes -= entry->memories[i]->size;
+      if (--entry->holds[i].memory->pending_holds == 0) held_bytes -= entry->holds[i].memory->size;
     entry->next = done;
     done = entry;
   }
@@ -123,7 +117,7 @@ struct pending *pending_take_done(bool wait_for_all) {
 void pending_release(struct pending *done) {
   for (struct pending *next = NULL; done; done = next) {
     next = done->next;
-    for (int64_t i = 0; i < done->count; i++) memory_release(done->memories[i]);
+    for (int64_t i = 0; i < done->count; i++) memory_release(done->holds[i].memory);
     event_release(done->event);
     heap_free(done);
   }

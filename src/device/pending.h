@@ -6,13 +6,14 @@
 struct hold {
   struct memory *memory;
   bool written;
+  struct event *after; /* for a write, the last one that it has waited for */
 };
 
 /* Keeps the memory of each hold alive until `event` has completed. */
 colxchg_status pending_add(struct event *event, const struct hold *holds, int64_t count,
                            colxchg_error *error);
 bool pending_exists(void);
-/* Adds a reference to the event of all queued work on `memory` to a vector of `struct event *`. */
+/* Adds a reference to the event of each queued read of `memory` to a vector of `struct event *`. */
 colxchg_status pending_events(const struct memory *memory, struct vector *events,
                               colxchg_error *error);
 

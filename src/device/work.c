@@ -19,14 +19,27 @@ colxchg_status work_begin(struct work *work, const colxchg_options *options, col
   return COLXCHG_OK;
 }
 
+static void drop_event(void *event) { event_release(event); }
+
+colxchg_status work_last_write(struct work *work, struct memory *memory, struct event **out) {
+  *out = memory_ready(memory);
+  return *out ? work_keep(work, *out, drop_event) : COLXCHG_OK;
+}
+
 static colxchg_status publish(struct work *work) {
-  const struct hold *holds = work->holds.items;
+  struct hold *holds = work->holds.items;
   struct event *event = NULL;
   TRY(work_record(work, &event));
-  TRY(pending_add(event, holds, work->holds.count, work->error));
-  for (int64_t i = 0; i < work->holds.count; i++)
-    if (holds[i].written) memory_set_ready(holds[i].memory, event);
-  return COLXCHG_OK;
+  for (struct hold *hold = holds; hold < holds + work->holds.count; hold++) {
+    /* Another thread may have written elsewhere in the same memory; the new event must cover that.
+     */
+    while (hold->written && !memory_replace_ready(hold->memory, hold->after, event)) {
+      TRY(work_last_write(work, hold->memory, &hold->after));
+      TRY(work->queue.backend->wait(&work->queue, hold->after, work->error));
+      TRY(work_record(work, &event));
+    }
+  }
+  return pending_add(event, holds, work->holds.count, work->error);
 }
 
 colxchg_status work_commit(struct work *work, colxchg_status status) {
@@ -145,8 +158,6 @@ colxchg_status work_synchronize(struct work *work) {
   work->busy = false;
   return COLXCHG_OK;
 }
-
-static void drop_event(void *event) { event_release(event); }
 
 colxchg_status work_record(struct work *work, struct event **out) {
   TRY(work->queue.backend->record(&work->queue, out, work->error));

@@ -55,7 +55,8 @@ colxchg_status work_bind(struct work *work, colxchg_device a, colxchg_device b);
 colxchg_status work_guard(struct work *work);
 colxchg_status work_transfer(struct work *work, void *to, const void *from, int64_t size);
 colxchg_status work_synchronize(struct work *work);
-/* The event belongs to the work. */
+/* Both events belong to the work. The last write's may be NULL. */
+colxchg_status work_last_write(struct work *work, struct memory *memory, struct event **out);
 colxchg_status work_record(struct work *work, struct event **out);
 /* Runs the releases that waited for finished work; with `wait`, for all work. */
 colxchg_status work_collect(struct work *work, bool wait);

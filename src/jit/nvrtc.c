@@ -46,8 +46,9 @@ static void *open_in(const char *directory, const char *subdirectory, int major)
 /* A driver loads the code of its own major version and of older ones. */
 static void *search(void) {
   void *library = NULL;
-  for (int major = driver.version ? driver.version / 1000 : NEWEST_MAJOR;
-       major >= OLDEST_MAJOR && !library; major--) {
+  const int version = driver_version();
+  for (int major = version ? version / 1000 : NEWEST_MAJOR; major >= OLDEST_MAJOR && !library;
+       major--) {
     library = open_in("", "", major);
     for (const struct directory *added = added_directories; added && !library; added = added->next)
       library = open_in(added->path, "/", major);

@@ -3,6 +3,7 @@
 
 #include "core/integer.h"
 #include "plan/box.h"
+#include "plan/swizzle.h"
 
 enum {
   /* Larger tiles have longer runs; smaller ones let more blocks hide each other's latency. */
@@ -10,8 +11,8 @@ enum {
   /* Small copies shrink their tiles, down to this, to give each multiprocessor a few. */
   SMALLEST_TILE_BYTES = 4 << 10,
   TILES_PER_MULTIPROCESSOR = 4,
-  /* Gaps and overlap make the image larger than the tile. A table entry of 16 bits must span it. */
-  LARGEST_IMAGE = 32 << 10,
+  /* Gaps and overlap make the image larger than the tile. With the lists, it fits in 48 KiB. */
+  LARGEST_IMAGE = 38 << 10,
   /* A gap of up to a sector is fetched with its neighbours, since memory delivers it anyway. */
   LARGEST_GAP = 32,
   /* A longer period costs more to tabulate than the edges that it saves. */
@@ -26,7 +27,8 @@ enum {
   /* Tiles this close share cache lines or DRAM pages, unless this many tiles come between them. */
   NEAR_STEP = 4096,
   LONG_GRID_AXIS = 64,
-  BANK_ROW = 128
+  /* Searching for a swizzle takes a few microseconds, which a smaller copy would feel. */
+  SMALLEST_SEARCHED_COPY = 16 << 20
 };
 
 struct layout {
@@ -197,6 +199,17 @@ static int64_t plan_source(struct layout *layout, struct tile_plan *plan) {
   return size + (grain == TILE_CHUNK ? 0 : TILE_CHUNK);
 }
 
+static int32_t choose_gather(const struct layout *layout, const struct tile_header *header) {
+  const int64_t word = layout->copy->word;
+  const bool narrow = word < 4 && layout->by_vectors,
+             adjacent = narrow && header->word_stride == word;
+  if (layout->run_axes <= 1) return adjacent ? TILE_GATHER_ADJACENT : TILE_GATHER_STRIDED;
+  if (!narrow || layout->run_axes > 2 || layout->period * word < TILE_CHUNK)
+    return TILE_GATHER_TABLE;
+  /* After a jump backwards, a whole vector might start before the image. */
+  return adjacent && header->jump >= 0 ? TILE_GATHER_ADJACENT_JUMP : TILE_GATHER_STRIDED_JUMP;
+}
+
 static void plan_destination(const struct layout *layout, struct tile_plan *plan) {
   const struct copy *copy = layout->copy;
   struct tile_header *header = &plan->header;
@@ -208,12 +221,9 @@ static void plan_destination(const struct layout *layout, struct tile_plan *plan
   for (int a = 0; a < last; a++)
     plan->axes[a].run =
         (struct tile_run_axis){divisor_of(layout->extents[a]), layout->image_strides[a]};
-  if (last > 0)
-    plan->gather = TILE_GATHER_TABLE;
-  else if (copy->word < 4 && layout->by_vectors && header->period_stride == copy->word)
-    plan->gather = TILE_GATHER_ADJACENT;
-  else
-    plan->gather = TILE_GATHER_STRIDED;
+  header->word_stride = layout->image_strides[0];
+  header->jump = header->period_stride - (int32_t)layout->period * header->word_stride;
+  plan->gather = choose_gather(layout, header);
   header->misaligned = !rows_are_aligned(layout, plan->vector);
   header->own_run = (uint32_t)(layout->run - layout->overlap * layout->period);
 
@@ -226,20 +236,6 @@ static void plan_destination(const struct layout *layout, struct tile_plan *plan
                          .run_cut_shift = last < 0 ? TILE_NEVER_CUT : layout->cut_shifts[last]};
   for (int a = layout->run_axes; a < copy->rank; a++)
     if (layout->extents[a] > 1) add_row_axis(layout, TILE_DESTINATION, a, plan);
-}
-
-/* Neighbouring lanes read the image a fixed distance apart. The low bits in which their addresses
- * first differ are folded onto those that choose a chunk within a row of banks. */
-static void plan_swizzle(const struct layout *layout, struct tile_plan *plan) {
-  const struct copy *copy = layout->copy;
-  int64_t words = plan->vector / copy->word, distance = 0;
-  for (int a = 0; a < copy->rank && words; a++) {
-    distance = words * layout->image_strides[a];
-    words = words >= layout->extents[a] ? words / layout->extents[a] : 0;
-  }
-  const int low = distance ? __builtin_ctzll((uint64_t)distance) : 0;
-  plan->header.swizzle_shift = (uint32_t)larger(low, 7) - 4;
-  plan->header.swizzle_mask = ((1U << smaller(larger(low - 4, 0), 3)) - 1) * TILE_CHUNK;
 }
 
 /* Blocks that run together should be neighbours on both sides, so the shortest steps come first. */
@@ -297,8 +293,10 @@ static uint32_t take_shared(struct tile_plan *plan, size_t bytes) {
 
 static void plan_shared_memory(const struct copy *copy, int64_t image, struct tile_plan *plan) {
   struct tile_header *header = &plan->header;
-  /* The swizzle permutes a whole row of banks, and an adjacent gather reads one word too many. */
-  plan->shared_bytes = round_up(image + (plan->gather == TILE_GATHER_ADJACENT ? 4 : 0), BANK_ROW);
+  /* The swizzle permutes a whole row of banks, and an adjacent gather reads past its words. */
+  const bool adjacent =
+      plan->gather == TILE_GATHER_ADJACENT || plan->gather == TILE_GATHER_ADJACENT_JUMP;
+  plan->shared_bytes = round_up(image + (adjacent ? 2 * TILE_CHUNK : 0), BANK_ROW);
   header->table_offset =
       take_shared(plan, plan->gather == TILE_GATHER_TABLE
                             ? sizeof(int32_t) * (header->period.value + TILE_CHUNK)
@@ -327,7 +325,7 @@ bool tile_plan(const struct copy *copy, int multiprocessors, enum remote_side re
     if (image <= LARGEST_IMAGE) break;
   }
   plan_destination(&layout, plan);
-  plan_swizzle(&layout, plan);
+  swizzle_choose(copy, layout.extents, layout.image_strides, total >= SMALLEST_SEARCHED_COPY, plan);
 
   struct tile_header *header = &plan->header;
   const char *begin = NULL, *end = NULL;

@@ -350,6 +350,52 @@ TEST_ON_BOTH(a_child_is_null_wherever_its_parent_is) {
   expect_and_release(child, FILL(-1), I64(4), I32(-1, -1, 4, 5));
 }
 
+TEST(a_column_is_filled_from_any_device_to_any_other) {
+  NEEDS_GPU();
+  const colxchg_device devices[] = {CPU, CUDA, PINNED, MANAGED};
+  for (int pair = 0; pair < 16; pair++)
+    expect_and_release(
+        column_of_node(NODE("b", 3, 2, {U8(5), U8(4)}, .null_count = 1), devices[pair / 4]),
+        OPTIONS(.device = devices[pair % 4],
+                .fill = &(colxchg_scalar){COLXCHG_SCALAR_INT, .integer = 1}),
+        I64(3), U8(0, 1, 1));
+  OK(colxchg_trim(&error));
+}
+
+TEST(an_offset_is_never_added_to_a_handle) {
+  const colxchg_device metal = {ARROW_DEVICE_METAL, 0};
+  colxchg_column *column = column_of_node(INTS(8), metal);
+  DLManagedTensorVersioned *whole = NULL, *rest = NULL;
+  colxchg_explanation explanation;
+  struct ArrowDeviceArray array;
+  OK(colxchg_to_dlpack_v1(column, NULL, &whole, &error));
+  column = sliced(column, 2, 3);
+  OK(colxchg_to_dlpack_v1(column, NULL, &rest, &error));
+  colxchg_column_release(column);
+  assert_ptr_equal(rest->dl_tensor.data, whole->dl_tensor.data);
+  assert_int_equal(rest->dl_tensor.byte_offset, 8);
+  whole->deleter(whole);
+  OK(colxchg_from_dlpack(rest, NULL, &column, &error));
+  REFUSED(colxchg_to_arrow_device(column, NULL, NULL, &array, &error), COLXCHG_UNSUPPORTED,
+          "handle");
+  REFUSED(colxchg_column_explain(column, COLXCHG_EXPORT_ARROW, NULL, &explanation, &error),
+          COLXCHG_UNSUPPORTED, "metal");
+  column = sliced(column, 1, 0);
+  assert_int_equal(reason_for(column, COLXCHG_EXPORT_ARROW_DEVICE, NULL), COLXCHG_REASON_NONE);
+  colxchg_column_release(column);
+}
+
+TEST(tensors_in_different_orders_are_chunks_of_one_column) {
+  colxchg_column *chunks[] = {ints(CPU, 3, LIST(1, 2, 2), LIST(4, 1, 2)),
+                              ints(CPU, 3, LIST(1, 2, 2), NULL)},
+                 *column = NULL;
+  REFUSED(colxchg_from_chunks(2, chunks, NEVER, &column, &error), COLXCHG_WOULD_COPY,
+          "another order");
+  OK(colxchg_from_chunks(2, chunks, NULL, &column, &error));
+  for (int i = 0; i < 2; i++) colxchg_column_release(chunks[i]);
+  expect_and_release(column, NULL, I64(2, 2, 2), I32(0, 2, 1, 3, 0, 1, 2, 3));
+}
+
 TEST_ON_BOTH(a_column_is_copied_into_a_tensor) {
   colxchg_column *destination = ints(device, 2, LIST(2, 2), LIST(1, 2));
   colxchg_column *source =
@@ -376,6 +422,9 @@ int main(void) {
       BOTH(strings_lists_and_decimals_reach_dlpack_by_their_parts),
       BOTH(nulls_hidden_in_values_show_in_the_validity),
       BOTH(a_child_is_null_wherever_its_parent_is),
+      cmocka_unit_test(a_column_is_filled_from_any_device_to_any_other),
+      cmocka_unit_test(an_offset_is_never_added_to_a_handle),
+      cmocka_unit_test(tensors_in_different_orders_are_chunks_of_one_column),
       BOTH(a_column_is_copied_into_a_tensor),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

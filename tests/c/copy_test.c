@@ -79,6 +79,25 @@ TEST(dropping_the_first_of_two_byte_values_misaligns_nothing) {
   check_fixed((struct layouts){1, 2, {1 << 20}, {{1}}, {{1}}}, 2, CUDA);
 }
 
+/* Short misaligned rows are what overlapping tiles and every way to gather are for. */
+TEST(narrow_words_in_short_rows_copy_in_every_order) {
+  NEEDS_GPU();
+  random_seed(8);
+  for (int round = 0; round < (gpu_is_simulated() ? 72 : 720); round++) {
+    static const int orders[6][3] = {{0, 1, 2}, {0, 2, 1}, {1, 0, 2},
+                                     {1, 2, 0}, {2, 0, 1}, {2, 1, 0}};
+    struct layouts layouts = {
+        3, 1 + round / 6 % 2, {2 + random_below(70), 2 + random_below(40), 3 + random_below(250)}};
+    for (int64_t i = 2, from = 1, to = 1; i >= 0; to *= layouts.shape[i--]) {
+      const int axis = orders[round % 6][i];
+      layouts.source.strides[axis] = random_below(4) ? from : -from;
+      layouts.destination.strides[i] = to;
+      from *= layouts.shape[axis] + random_below(2);
+    }
+    check_fixed(layouts, layouts.element_size * random_below(16), CUDA);
+  }
+}
+
 TEST(a_permutation_may_have_more_than_65535_blocks) {
   NEEDS_GPU();
   check_fixed((struct layouts){3, 4, {70000, 2, 3}, {{6, 1, 2}}, {{6, 3, 1}}}, 0, CUDA);
@@ -211,6 +230,7 @@ int main(void) {
       cmocka_unit_test(ranks_0_and_64_copy_on_the_host),
       cmocka_unit_test(ranks_0_and_64_copy_on_the_gpu),
       cmocka_unit_test(dropping_the_first_of_two_byte_values_misaligns_nothing),
+      cmocka_unit_test(narrow_words_in_short_rows_copy_in_every_order),
       cmocka_unit_test(a_permutation_may_have_more_than_65535_blocks),
       cmocka_unit_test(spans_past_4_gib_copy_on_the_host),
       cmocka_unit_test(spans_past_4_gib_copy_on_the_gpu),

@@ -84,11 +84,11 @@ TEST(every_kernel_family_compiles) {
                     &cubin, &error));
   }
   for (int32_t word = 1; word <= 16; word *= 2)
-    for (int32_t gather = 0; gather <= (word < 4 ? TILE_GATHER_ADJACENT : TILE_GATHER_TABLE);
+    for (int32_t gather = 0; gather <= (word < 4 ? TILE_GATHER_ADJACENT_JUMP : TILE_GATHER_TABLE);
          gather++) {
       OK(kernel_cubin(&(struct kernel_key){KERNEL_TILE, word, 16, 3, gather}, ARCHITECTURE, &cubin,
                       &error));
-      if (gather != TILE_GATHER_ADJACENT)
+      if (gather <= TILE_GATHER_TABLE)
         OK(kernel_cubin(&(struct kernel_key){KERNEL_TILE, word, word, 2, gather}, ARCHITECTURE,
                         &cubin, &error));
       assert_memory_equal(cubin.data, "\177ELF", 4);

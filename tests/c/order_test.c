@@ -192,6 +192,47 @@ TEST(a_write_waits_for_earlier_reads_and_later_reads_wait_for_it) {
   colxchg_column_release(data);
 }
 
+struct interloper {
+  colxchg_column *destination, *source;
+  void *scratch;
+};
+
+/* Runs in the middle of one write, as another thread could, and queues a second. */
+static void *write_meanwhile(void *context, colxchg_device device, uint64_t size, void *stream) {
+  (void)device, (void)size, (void)stream;
+  const struct interloper *interloper = context;
+  gpu_stream_delay(scene.producer);
+  OK(colxchg_column_copy(interloper->destination, interloper->source,
+                         OPTIONS(.stream = scene.producer), &error));
+  return interloper->scratch;
+}
+
+static void keep(void *context, colxchg_device device, void *data, uint64_t size) {
+  (void)context, (void)device, (void)data, (void)size;
+}
+
+TEST(readiness_covers_two_writes_that_were_made_at_once) {
+  NEEDS_GPU();
+  set_scene();
+  gpu_copy_now(scene.data, scene.sevens, SIZE / 2);
+  colxchg_column *whole = wrap(scene.data, false, NULL), *upper = NULL, *lower = NULL;
+  struct interloper interloper = {.source = sliced(wrap(scene.sevens, false, NULL), 0, 8),
+                                  .scratch = gpu_allocate(CUDA.type, SIZE)};
+  OK(colxchg_column_slice(whole, 0, 7, &upper, &error));
+  OK(colxchg_column_slice(whole, 1, 7, &lower, &error));
+  OK(colxchg_column_slice(whole, 8, 8, &interloper.destination, &error));
+  /* The overlap needs a temporary, so the allocator is called. */
+  OK(colxchg_column_copy(
+      upper, lower, OPTIONS(.allocator = &(colxchg_allocator){&interloper, write_meanwhile, keep}),
+      &error));
+  OK(colxchg_column_wait(whole, OPTIONS(.stream = scene.consumer), &error));
+  expect_consumer_reads(scene.data, 7);
+  colxchg_column *columns[] = {whole, upper, lower, interloper.source, interloper.destination};
+  for (int i = 0; i < 5; i++) colxchg_column_release(columns[i]);
+  OK(colxchg_trim(&error));
+  gpu_free(CUDA.type, interloper.scratch);
+}
+
 static pthread_t released_on;
 
 /* As a pool would: the memory is at once another's, who writes to it on another stream. */
@@ -411,6 +452,7 @@ int main(void) {
       cmocka_unit_test(the_host_reads_pinned_memory_after_its_event),
       cmocka_unit_test(one_event_covers_a_table_of_several_producers),
       cmocka_unit_test(a_write_waits_for_earlier_reads_and_later_reads_wait_for_it),
+      cmocka_unit_test(readiness_covers_two_writes_that_were_made_at_once),
       cmocka_unit_test(a_source_outlives_the_copy_that_reads_it),
       cmocka_unit_test(our_memory_is_not_reused_under_a_consumers_queued_read),
       cmocka_unit_test(released_memory_is_reused_and_trim_gives_it_back),

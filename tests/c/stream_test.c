@@ -131,8 +131,7 @@ TEST_ON_BOTH(a_producers_error_arrives_with_its_text_after_its_good_batches) {
     colxchg_column *column = NULL;
     REFUSED(colxchg_stream_collect(stream, OPTIONS(.device = device), &column, &error),
             COLXCHG_STREAM_FAILED, "the disk is on fire");
-    expect_next(stream, device, 0);
-    expect_next(stream, device, 1);
+    for (int i = 0; i < 2; i++) expect_next(stream, prefetch ? device : CPU, i);
     struct ArrowDeviceArrayStream out;
     struct ArrowDeviceArray batch;
     OK(colxchg_stream_to_arrow_device(stream, NULL, &out, &error));
@@ -195,6 +194,36 @@ TEST_ON_BOTH(releasing_a_prefetching_stream_early_leaks_nothing) {
   assert_int_equal(colxchg_counter(COLXCHG_COUNTER_LIVE_BYTES), live);
 }
 
+static _Atomic int refusals_left;
+
+static void *lend(void *context, colxchg_device device, uint64_t size, void *stream) {
+  (void)context, (void)stream;
+  return refusals_left-- > 0 ? NULL : gpu_allocate(device.type, size);
+}
+
+static void take_back(void *context, colxchg_device device, void *data, uint64_t size) {
+  (void)context, (void)size;
+  producer.released_elsewhere += !pthread_equal(pthread_self(), producer.consumer);
+  gpu_free(device.type, data);
+}
+
+static const colxchg_allocator reluctant = {NULL, lend, take_back};
+
+TEST_ON_BOTH(a_prefetched_batch_whose_move_failed_is_tried_again) {
+  colxchg_stream *stream = stream_of(2, -1);
+  colxchg_column *batch = NULL;
+  refusals_left = 3;
+  OK(colxchg_stream_prefetch(
+      stream, 2, OPTIONS(.device = device, .copy = COLXCHG_COPY_ALWAYS, .allocator = &reluctant),
+      &stream, &error));
+  REFUSED(colxchg_stream_next(stream, NULL, &batch, &error), COLXCHG_OUT_OF_MEMORY,
+          "options.allocator");
+  for (int i = 0; i < 2; i++) expect_next(stream, device, i);
+  colxchg_stream_release(stream);
+  OK(colxchg_trim(&error));
+  expect_all_released();
+}
+
 TEST(a_gpu_column_streams_to_the_host_ahead_of_its_reader) {
   NEEDS_GPU();
   colxchg_stream *stream = stream_of(5, -1);
@@ -204,9 +233,12 @@ TEST(a_gpu_column_streams_to_the_host_ahead_of_its_reader) {
   OK(colxchg_stream_from_column(column, NULL, &stream, &error));
   colxchg_column_release(column);
   assert_int_equal(colxchg_stream_device_type(stream), CUDA.type);
-  stream = prefetching(stream, 2, CPU);
+  refusals_left = 0;
+  OK(colxchg_stream_prefetch(stream, 2, OPTIONS(.device = CPU, .allocator = &reluctant), &stream,
+                             &error));
   for (int i = 0; i < 5; i++) expect_next(stream, CPU, i);
   colxchg_stream_release(stream);
+  expect_all_released();
 }
 
 int main(void) {
@@ -217,6 +249,7 @@ int main(void) {
       cmocka_unit_test(a_refused_stream_or_batch_is_not_lost),
       BOTH(prefetching_reads_ahead_by_its_depth_and_no_further),
       BOTH(releasing_a_prefetching_stream_early_leaks_nothing),
+      BOTH(a_prefetched_batch_whose_move_failed_is_tried_again),
       cmocka_unit_test(a_gpu_column_streams_to_the_host_ahead_of_its_reader),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

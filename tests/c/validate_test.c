@@ -52,6 +52,8 @@ static void check_corruptions(colxchg_device device) {
       {NODE("+ud:5", 2, 2, {I8(5, -5), I32(0, 1)}, {INTS(2)}), "row 1 is bad: its type id", true},
       {NODE("+ud:5", 2, 2, {I8(5, 5), I32(0, 2)}, {INTS(2)}),
        "row 1 is bad: its offset or size reaches past", true},
+      {NODE("+ud:5,6", 3, 2, {I8(5, 6, 5), I32(1, 0, 0)}, {INTS(2), INTS(1)}),
+       "row 2 is bad: its offset is less than an earlier"},
       {RUNS(5, 2, 2, 5), "\"t.x.ends\": row 1 is bad: its run end"},
       {RUNS(5, 0, 2, 5), "\"t.x.ends\": row 0 is bad: its run end"},
       {RUNS(6, 1, 2, 4), "row 4 is bad: the run ends stop before it", true},

@@ -11,6 +11,8 @@
 
 struct _nvrtcProgram {
   char family[16];
+  int count;
+  const char *const *texts, *const *names;
   char *code;
   uint64_t size;
 };
@@ -30,8 +32,10 @@ const char *nvrtcGetErrorString(nvrtcResult result) {
 nvrtcResult nvrtcCreateProgram(nvrtcProgram *prog, const char *src, const char *name,
                                int numHeaders, const char *const *headers,
                                const char *const *includeNames) {
-  (void)name, (void)numHeaders, (void)headers, (void)includeNames;
-  *prog = calloc(1, sizeof **prog);
+  (void)name;
+  *prog = malloc(sizeof **prog);
+  if (*prog)
+    **prog = (struct _nvrtcProgram){.count = numHeaders, .texts = headers, .names = includeNames};
   return *prog && sscanf(src, "#include \"%15[a-z]", (*prog)->family) == 1
              ? NVRTC_SUCCESS
              : NVRTC_ERROR_INVALID_INPUT;
@@ -43,17 +47,34 @@ nvrtcResult nvrtcDestroyProgram(nvrtcProgram *prog) {
   return NVRTC_SUCCESS;
 }
 
+/* Writes the program's sources into the folder, or removes them from it. */
+static void place_sources(nvrtcProgram prog, const char *folder, int keep) {
+  for (int i = 0; i < prog->count; i++) {
+    char path[128];
+    snprintf(path, sizeof path, "%s/%s", folder, prog->names[i]);
+    FILE *file = keep ? fopen(path, "w") : NULL;
+    if (!file) {
+      unlink(path);
+      continue;
+    }
+    fputs(prog->texts[i], file);
+    fclose(file);
+  }
+}
+
 nvrtcResult nvrtcCompileProgram(nvrtcProgram prog, int numOptions, const char *const *options) {
-  char output[] = "/tmp/colxchg-kernel-XXXXXX", command[4096];
-  close(mkstemp(output));
+  char folder[] = "/tmp/colxchg-kernel-XXXXXX", output[64], command[4096];
+  if (!mkdtemp(folder)) return NVRTC_ERROR_COMPILATION;
+  place_sources(prog, folder, 1);
+  snprintf(output, sizeof output, "%s/kernel.so", folder);
   int used = snprintf(
       command, sizeof command,
       "'" C_COMPILER
       "' -shared -fPIC -w -fno-strict-aliasing %s -DFAMILY_%s -DENTRY=colxchg_%s -o %s -x c "
-      "-include '" SOURCE_DIR "/tests/simulator/device.h' -include '" SOURCE_DIR
-      "/kernels/%s.cu' '" SOURCE_DIR "/tests/simulator/entry.h'",
+      "-include '" SOURCE_DIR "/tests/simulator/device.h' -include %s/%s.cu '" SOURCE_DIR
+      "/tests/simulator/entry.h'",
       is_sanitized() ? "-Og -fsanitize=address,alignment -fno-sanitize-recover=all" : "-O1",
-      prog->family, prog->family, output, prog->family);
+      prog->family, prog->family, output, folder, prog->family);
   for (int i = 0; i < numOptions; i++)
     if (options[i][1] == 'D')
       used += snprintf(command + used, sizeof command - (size_t)used, " %s", options[i]);
@@ -65,6 +86,8 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram prog, int numOptions, const char *c
     fclose(file);
   }
   unlink(output);
+  place_sources(prog, folder, 0);
+  rmdir(folder);
   return prog->size ? NVRTC_SUCCESS : NVRTC_ERROR_COMPILATION;
 }
 
