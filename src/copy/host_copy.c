@@ -1,60 +1,220 @@
-/* Copies on the host, one cache-sized box at a time. */
+/* Copies on the host, a tile at a time. A kernel reorders the tile into a buffer that stays in the
+ * cache, and the buffer is drained in long runs. Meanwhile the next box's source is prefetched. */
 #include "copy/host_copy.h"
 
 #include <string.h>
 
+#include "copy/host_walk.h"
 #include "core/integer.h"
 #include "core/threads.h"
 #include "plan/box.h"
 
-/* A box and its copy fit in the second-level cache together. */
-enum { BOX_BYTES = 64 << 10, PLAIN_PIECE = 256 << 10 };
-
-struct boxes {
-  const struct copy *copy;
-  int64_t extents[COPY_MAX_RANK];
+enum {
+  /* From this size, not reading the destination is worth more than leaving it in the cache. */
+  LARGE_BYTES = 3 << 20,
+  /* A task's first box is not prefetched, but long tasks load the threads unevenly. */
+  FEWEST_BOXES_PER_TASK = 4,
+  MOST_BOXES_PER_TASK = 32,
+  WANTED_TASKS = 128,
+  /* A shorter run has too few whole lines to stream. */
+  STREAMED_RUN = 2 * HOST_LINE,
+  /* The lines prefetched during a tile: a sparser source covered, against stack. */
+  MOST_FETCHES = 1024,
+  /* The percentage of them that go with filling the buffer, which is about its share of the time.
+   */
+  FILL_PERCENT = 60,
+  /* A source up to this size is given margins, since all of it is near the ends of its span. */
+  TINY_SOURCE = 512
 };
 
-static void copy_line(char *to, const char *from, struct copy_axis axis, int64_t word) {
-#define COPY_WORDS(size)                                                                           \
-  case size:                                                                                       \
-    for (int64_t i = 0; i < axis.extent; i++)                                                      \
-      memcpy(to + i * axis.destination, from + i * axis.source, size);                             \
-    break;
-  if (axis.source == word && axis.destination == word) {
-    memcpy(to, from, (size_t)(axis.extent * word));
+struct job {
+  struct host_plan plan;
+  const struct host_kernels *kernels;
+  struct host_span span;
+  bool large;
+  int64_t box_count, boxes_per_task;
+};
+
+static void transpose_tile(const struct job *job, const struct copy *tile, char *to,
+                           const char *from, struct host_fetch *fetch) {
+  const struct host_plan *plan = &job->plan;
+  struct host_matrix matrix = {to, from, plan->transpose.rows, plan->transpose.columns, tile->word,
+                               1,  1};
+  int64_t highest_row = 0;
+  for (int a = 0; a < plan->transpose.row_rank; a++) {
+    matrix.row_count *= tile->axes[a].extent;
+    highest_row += larger((tile->axes[a].extent - 1) * tile->axes[a].source, 0);
+  }
+  for (int i = 0; i < plan->transpose.column_rank; i++) {
+    const struct copy_axis axis = tile->axes[plan->order[i]];
+    matrix.column_count *= axis.extent;
+    if (axis.source > 0) continue;
+    matrix.from += (axis.extent - 1) * axis.source;
+    matrix.to += (axis.extent - 1) * axis.destination;
+  }
+  if ((uintptr_t)(matrix.from + highest_row) + HOST_VECTOR <= job->span.end) {
+    job->kernels->transpose(&matrix, fetch);
     return;
   }
-  switch (word) { COPY_WORDS(1) COPY_WORDS(2) COPY_WORDS(4) COPY_WORDS(8) COPY_WORDS(16) }
+  /* The rows are shorter than a vector, and the last would be read past the span. */
+  for (int64_t c = 0; c < matrix.column_count; c++)
+    for (int64_t r = 0; r < matrix.row_count; r++)
+      memcpy(matrix.to + matrix.columns[c] + r * tile->word,
+             matrix.from + matrix.rows[r] + c * tile->word, (size_t)tile->word);
 }
 
-static void copy_axes(char *to, const char *from, const struct copy_axis *axes, int rank,
-                      int64_t word) {
-  if (rank == 1) {
-    copy_line(to, from, axes[0], word);
-    return;
+/* Runs the plan's kernel on its own axes, at each index of the others. */
+static void reorder(const struct job *job, const struct copy *tile, struct host_fetch *fetch) {
+  const struct host_plan *plan = &job->plan;
+  const int inner = plan->method == HOST_SHUFFLE ? plan->line_axis : 0;
+  const struct copy_axis line = tile->axes[inner], lines = inner + 1 < tile->rank
+                                                               ? tile->axes[inner + 1]
+                                                               : (struct copy_axis){1};
+  bool is_column[COPY_MAX_RANK] = {false};
+  int outer = inner + 2;
+  if (plan->method == HOST_TRANSPOSE) {
+    outer = plan->transpose.row_rank;
+    for (int i = 0; i < plan->transpose.column_rank; i++) is_column[plan->order[i]] = true;
   }
-  const struct copy_axis outer = axes[rank - 1];
-  for (int64_t i = 0; i < outer.extent; i++)
-    copy_axes(to + i * outer.destination, from + i * outer.source, axes, rank - 1, word);
+  struct walk walk;
+  walk_begin(&walk, tile->destination, tile->source, 0);
+  for (int a = outer; a < tile->rank; a++)
+    if (!is_column[a] && tile->axes[a].extent > 1)
+      walk_add(&walk, tile->axes[a].extent, tile->axes[a].destination, tile->axes[a].source);
+  for (; walk.left; walk_next(&walk)) {
+    char *to = (char *)walk.address;
+    const char *from = (const char *)walk.twin;
+    if (plan->method == HOST_TRANSPOSE)
+      transpose_tile(job, tile, to, from, fetch);
+    else if (plan->method == HOST_SHUFFLE)
+      job->kernels->shuffle(to, from, &plan->shuffle, line, lines, job->span, fetch);
+    else
+      host_move_words(to, from, tile->word, line, lines, fetch);
+  }
 }
 
-static void copy_box(void *context, int64_t index) {
-  const struct boxes *boxes = context;
-  struct copy box;
-  box_at(boxes->copy, boxes->extents, NULL, index, &box);
-  copy_normalise(&box);
-  copy_axes(box.destination, box.source, box.axes, box.rank, box.word);
+/* Copies a tile that has runs on both sides. */
+static void drain(const struct job *job, const struct copy *tile, struct host_fetch *fetch) {
+  struct walk walk;
+  walk_destination(&walk, tile, true);
+  const bool streams = job->large && walk.run >= STREAMED_RUN;
+  for (; walk.left; walk_next(&walk)) {
+    char *to = (char *)walk.address;
+    const char *from = (const char *)walk.twin;
+    const int64_t head = streams ? (int64_t)(-walk.address % HOST_LINE) : walk.run;
+    const int64_t body = (walk.run - head) & -HOST_LINE, tail = head + body;
+    if (head) {
+      host_fetch_step(fetch);
+      memcpy(to, from, (size_t)head);
+    }
+    if (body) job->kernels->stream(to + head, from + head, body, fetch);
+    if (tail < walk.run) memcpy(to + tail, from + tail, (size_t)(walk.run - tail));
+  }
+}
+
+/* Spreads a share of the prefetches that are left, over the stores of a tile. */
+static void pace(struct host_fetch *fetch, int64_t percent, int64_t bytes) {
+  if (fetch->next < fetch->end)
+    fetch->step = smaller((fetch->end - fetch->next) * percent / 100 * HOST_LINE / bytes + 1,
+                          1 << HOST_FETCH_SHIFT);
+}
+
+static void copy_through_buffer(const struct job *job, const struct copy *tile,
+                                struct host_fetch *fetch) {
+  _Alignas(HOST_LINE) char buffer[HOST_BUFFER_BYTES];
+  struct copy in, out;
+  in.source = tile->source;
+  out.source = in.destination = buffer;
+  out.destination = tile->destination;
+  in.word = out.word = tile->word;
+  in.rank = out.rank = tile->rank;
+  for (int a = 0; a < tile->rank; a++) {
+    in.axes[a] = out.axes[a] = tile->axes[a];
+    in.axes[a].destination = out.axes[a].source = job->plan.pitches[a];
+  }
+  pace(fetch, FILL_PERCENT, copy_bytes(tile));
+  reorder(job, &in, fetch);
+  pace(fetch, 100, copy_bytes(tile));
+  drain(job, &out, fetch);
+}
+
+static void copy_tile(const struct job *job, const struct copy *tile, struct host_fetch *fetch) {
+  pace(fetch, 100, copy_bytes(tile));
+  if (job->plan.method == HOST_SCATTER) {
+    reorder(job, tile, fetch);
+  } else if (job->plan.method == HOST_ROWS) {
+    drain(job, tile, fetch);
+  } else {
+    copy_through_buffer(job, tile, fetch);
+  }
+}
+
+/* Prefetches `next`, unless that is NULL. */
+static void copy_box(const struct job *job, const struct copy *box, const struct copy *next) {
+  const struct host_plan *plan = &job->plan;
+  struct lookahead ahead;
+  if (next) lookahead_begin(&ahead, next, plan->order);
+  struct copy tile;
+  uintptr_t lines[MOST_FETCHES + LIST_GROUP];
+  for (int64_t i = 0, count = box_count(box, plan->extents); i < count; i++) {
+    box_at(box, plan->extents, plan->order, i, &tile);
+    int64_t listed = 0;
+    if (job->large) {
+      struct walk walk;
+      walk_destination(&walk, &tile, plan->method == HOST_ROWS);
+      listed = list_shared_lines(&walk, MOST_FETCHES / 2, lines);
+    }
+    if (next) {
+      const int64_t due = divide_up(ahead.lines * copy_bytes(&tile), copy_bytes(box));
+      listed += lookahead_list(&ahead, smaller(due, MOST_FETCHES - listed), lines + listed);
+    }
+    struct host_fetch fetch = {lines, 0, listed << HOST_FETCH_SHIFT};
+    copy_tile(job, &tile, &fetch);
+    for (fetch.step = 1 << HOST_FETCH_SHIFT; fetch.next < fetch.end;) host_fetch_step(&fetch);
+  }
+}
+
+/* Boxes follow the source's order, in which memory serves reads faster; writes mind less. */
+static void copy_boxes(void *context, int64_t task) {
+  const struct job *job = context;
+  const struct host_plan *plan = &job->plan;
+  const int64_t first = task * job->boxes_per_task,
+                end = smaller(first + job->boxes_per_task, job->box_count);
+  struct copy boxes[2];
+  box_at(&plan->copy, plan->box, plan->order, first, &boxes[first % 2]);
+  for (int64_t index = first; index < end; index++) {
+    struct copy *box = &boxes[index % 2], *next = &boxes[(index + 1) % 2];
+    if (index + 1 < end) box_at(&plan->copy, plan->box, plan->order, index + 1, next);
+    copy_box(job, box, index + 1 < end && job->large && plan->prefetches ? next : NULL);
+  }
+  if (job->large) job->kernels->fence();
+}
+
+void host_copy_with(const struct copy *copy, const struct host_kernels *kernels, bool large) {
+  struct job job;
+  host_plan_copy(copy, kernels->shuffle, &job.plan);
+  job.kernels = kernels;
+  job.large = large;
+  const char *begin, *end;
+  copy_source_span(copy, &begin, &end);
+  job.span = (struct host_span){(uintptr_t)begin, (uintptr_t)end};
+  char padded[TINY_SOURCE + 2 * HOST_LINE];
+  if ((job.plan.method == HOST_SHUFFLE || job.plan.method == HOST_TRANSPOSE) &&
+      end - begin <= TINY_SOURCE) {
+    memset(padded, 0, sizeof padded);
+    memcpy(padded + HOST_LINE, begin, (size_t)(end - begin));
+    job.plan.copy.source = padded + HOST_LINE + (copy->source - begin);
+    job.span = (struct host_span){(uintptr_t)padded, (uintptr_t)padded + sizeof padded};
+  }
+  job.box_count = box_count(&job.plan.copy, job.plan.box);
+  const int64_t fewest = large && job.plan.prefetches ? FEWEST_BOXES_PER_TASK : 1;
+  job.boxes_per_task = smaller(larger(job.box_count / WANTED_TASKS, fewest), MOST_BOXES_PER_TASK);
+  threads_run(divide_up(job.box_count, job.boxes_per_task), copy_bytes(copy), copy_boxes, &job);
 }
 
 void host_copy(const struct copy *copy) {
-  struct boxes boxes;
-  boxes.copy = copy;
-  int order[COPY_MAX_RANK];
-  copy_source_order(copy, order);
-  box_choose(copy, order, (copy_is_plain(copy) ? PLAIN_PIECE : BOX_BYTES) / copy->word,
-             boxes.extents);
-  threads_run(box_count(copy, boxes.extents), copy_bytes(copy), copy_box, &boxes);
+  const struct host_kernels *avx2 = host_kernels_avx2();
+  host_copy_with(copy, avx2 ? avx2 : &host_kernels_portable, copy_bytes(copy) >= LARGE_BYTES);
 }
 
 void host_copy_bytes(void *to, const void *from, int64_t size) {

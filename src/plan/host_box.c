@@ -1,0 +1,105 @@
+/* Grows a box until it has long runs on both sides, then thins it into a tile. */
+#include "plan/host_box.h"
+
+#include <string.h>
+
+#include "core/integer.h"
+
+/* Each may be exceeded by half, to take an axis whole. */
+struct targets {
+  /* Longer runs, against holding this box and the next in the second-level cache. */
+  int64_t box;
+  /* Longer runs in the destination, against keeping the buffer in the first-level cache. */
+  int64_t tile;
+  /* The destination's run for words of one byte, against the source's. It doubles for each two
+   * doublings of the word, which keeps a box's proportions. */
+  int64_t run;
+};
+
+static const struct targets ALIGNED = {64 << 10, 16 << 10, 256};
+/* A run that ends inside a line must read that line, so there should be fewer runs. */
+static const struct targets UNALIGNED = {96 << 10, HOST_MOST_TILE_BYTES * 2 / 3, 512};
+/* Here only fewer calls trade against an even load on the threads. */
+static const struct targets SEQUENTIAL = {256 << 10, 256 << 10, 256 << 10};
+
+/* From this length, the processor's own prefetcher serves a run better than ours. */
+enum { SEQUENTIAL_RUN = 8 << 10 };
+
+/* Cuts an axis into even parts of about `extent`, which start on lines where their size allows. */
+static int64_t even_extent(struct copy_axis axis, int64_t extent) {
+  const uint64_t strides = (uint64_t)(axis.source | axis.destination) | HOST_LINE;
+  const int64_t multiple = HOST_LINE >> __builtin_ctzll(strides);
+  const int64_t even = divide_up(axis.extent, divide_up(axis.extent, extent));
+  return 2 * even < multiple ? even : smaller(round_up(even, multiple), axis.extent);
+}
+
+static int64_t volume(const struct copy *copy, const int64_t *extents) {
+  int64_t bytes = copy->word;
+  for (int a = 0; a < copy->rank; a++) bytes *= extents[a];
+  return bytes;
+}
+
+/* Widens the box along the source's axes in `order`, or the destination's if that is NULL, until
+ * its runs there have `wanted` bytes or it has `most`. */
+static void grow(const struct copy *copy, const int *order, int64_t wanted, int64_t most,
+                 int64_t *box) {
+  int64_t run = copy->word, bytes = volume(copy, box);
+  for (int i = 0; i < copy->rank; i++) {
+    const int a = order ? order[i] : i;
+    const struct copy_axis axis = copy->axes[a];
+    if (order && axis.source == 0) return;
+    const int64_t others = bytes / box[a], extent = smaller(divide_up(wanted, run), most / others);
+    if (axis.extent <= extent + extent / 2)
+      box[a] = axis.extent;
+    else if (extent > box[a])
+      box[a] = larger(box[a], even_extent(axis, extent));
+    if (box[a] < axis.extent) return;
+    bytes = others * axis.extent;
+    run *= axis.extent;
+  }
+}
+
+/* Thins from the destination's outermost axis inwards. The source is in the cache by the time that
+ * a tile is read, so its runs need only fill a line. */
+static void thin(const struct copy *copy, const int *order, int64_t wanted, int64_t *tile) {
+  int64_t least[COPY_MAX_RANK], bytes = volume(copy, tile), run = copy->word;
+  for (int i = 0; i < copy->rank; i++) {
+    const int a = order[i];
+    const int64_t filling = divide_up(HOST_LINE, run);
+    least[a] = tile[a] < 2 * filling ? tile[a] : filling;
+    run *= least[a];
+  }
+  for (int a = copy->rank - 1; a >= 0 && bytes > wanted + wanted / 2; a--) {
+    const int64_t others = bytes / tile[a];
+    tile[a] =
+        larger(least[a], INT64_C(1) << (63 - __builtin_clzll((uint64_t)(wanted / others) | 1)));
+    bytes = others * tile[a];
+  }
+}
+
+/* Whether the destination's runs can all start on a line. */
+static bool is_aligned(const struct copy *copy) {
+  uint64_t bits = (uintptr_t)copy->destination;
+  for (int a = 0; a < copy->rank; a++)
+    if (copy->axes[a].destination >= ALIGNED.run) bits |= (uint64_t)copy->axes[a].destination;
+  return bits % HOST_LINE == 0;
+}
+
+bool host_box_choose(const struct copy *copy, const int *order, int64_t *box, int64_t *tile) {
+  if (copy_bytes(copy) <= ALIGNED.tile) {
+    for (int a = 0; a < copy->rank; a++) box[a] = tile[a] = copy->axes[a].extent;
+    return true;
+  }
+  const struct copy_axis first = copy->axes[0];
+  const bool sequential = first.source == copy->word && first.destination == copy->word &&
+                          first.extent * copy->word >= SEQUENTIAL_RUN;
+  const struct targets targets = sequential ? SEQUENTIAL : is_aligned(copy) ? ALIGNED : UNALIGNED;
+  for (int a = 0; a < copy->rank; a++) box[a] = 1;
+  grow(copy, NULL, targets.run << (63 - __builtin_clzll((uint64_t)copy->word)) / 2, targets.box,
+       box);
+  grow(copy, order, targets.box, targets.box, box);
+  grow(copy, NULL, targets.box, targets.box, box);
+  memcpy(tile, box, (size_t)copy->rank * sizeof *box);
+  if (!sequential) thin(copy, order, targets.tile, tile);
+  return !sequential;
+}
