@@ -12,7 +12,7 @@
 
 enum {
   PER_LINE = HOST_LINE / HOST_VECTOR,
-  /* More rows than this may evict each other from the first-level cache between two vectors. */
+  /* This many rows may evict each other from the first-level cache between two vectors. */
   CACHE_WAYS = 8
 };
 
@@ -80,7 +80,7 @@ AVX2 SPECIALISED void transpose_pairs(const struct host_matrix matrix, struct ho
     char *to = matrix.to + row * word;
     const int64_t *rows = matrix.rows + row;
     int64_t column = 0;
-    for (; 2 * side > CACHE_WAYS && column + line <= matrix.column_count; column += line)
+    for (; 2 * side >= CACHE_WAYS && column + line <= matrix.column_count; column += line)
       transpose_lines(to, matrix.columns + column, matrix.from + column * word, rows, fetch, word);
     if (column == matrix.column_count) continue;
     for (; column < last; column += side)

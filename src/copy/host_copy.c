@@ -12,16 +12,14 @@
 enum {
   /* From this size, not reading the destination is worth more than leaving it in the cache. */
   LARGE_BYTES = 3 << 20,
-  /* A task's first box is not prefetched, but long tasks load the threads unevenly. */
-  FEWEST_BOXES_PER_TASK = 4,
-  MOST_BOXES_PER_TASK = 32,
-  WANTED_TASKS = 128,
+  /* A task's first box is not prefetched, but few tasks load the threads unevenly. */
+  BOXES_PER_TASK = 4,
+  TASKS_PER_THREAD = 8,
   /* A shorter run has too few whole lines to stream. */
   STREAMED_RUN = 2 * HOST_LINE,
   /* The lines prefetched during a tile: a sparser source covered, against stack. */
   MOST_FETCHES = 1024,
-  /* The percentage of them that go with filling the buffer, which is about its share of the time.
-   */
+  /* How many of them go with filling the buffer, which takes about this much of the time. */
   FILL_PERCENT = 60,
   /* A source up to this size is given margins, since all of it is near the ends of its span. */
   TINY_SOURCE = 512
@@ -32,14 +30,15 @@ struct job {
   const struct host_kernels *kernels;
   struct host_span span;
   bool large;
-  int64_t box_count, boxes_per_task;
+  int64_t box_count, task_count;
 };
 
 static void transpose_tile(const struct job *job, const struct copy *tile, char *to,
                            const char *from, struct host_fetch *fetch) {
   const struct host_plan *plan = &job->plan;
-  struct host_matrix matrix = {to, from, plan->transpose.rows, plan->transpose.columns, tile->word,
-                               1,  1};
+  struct host_matrix matrix = {
+      to,         from,           plan->transpose.rows, plan->transpose.columns,
+      tile->word, .row_count = 1, .column_count = 1};
   int64_t highest_row = 0;
   for (int a = 0; a < plan->transpose.row_rank; a++) {
     matrix.row_count *= tile->axes[a].extent;
@@ -67,9 +66,8 @@ static void transpose_tile(const struct job *job, const struct copy *tile, char 
 static void reorder(const struct job *job, const struct copy *tile, struct host_fetch *fetch) {
   const struct host_plan *plan = &job->plan;
   const int inner = plan->method == HOST_SHUFFLE ? plan->line_axis : 0;
-  const struct copy_axis line = tile->axes[inner], lines = inner + 1 < tile->rank
-                                                               ? tile->axes[inner + 1]
-                                                               : (struct copy_axis){1};
+  const struct copy_axis once = {.extent = 1}, line = tile->axes[inner];
+  const struct copy_axis lines = inner + 1 < tile->rank ? tile->axes[inner + 1] : once;
   bool is_column[COPY_MAX_RANK] = {false};
   int outer = inner + 2;
   if (plan->method == HOST_TRANSPOSE) {
@@ -112,7 +110,7 @@ static void drain(const struct job *job, const struct copy *tile, struct host_fe
   }
 }
 
-/* Spreads a share of the prefetches that are left, over the stores of a tile. */
+/* Spreads a share of the prefetches that are left over the stores of a tile. */
 static void pace(struct host_fetch *fetch, int64_t percent, int64_t bytes) {
   if (fetch->next < fetch->end)
     fetch->step = smaller((fetch->end - fetch->next) * percent / 100 * HOST_LINE / bytes + 1,
@@ -174,12 +172,17 @@ static void copy_box(const struct job *job, const struct copy *box, const struct
   }
 }
 
+/* Tasks shrink steadily, so that most boxes are in long ones and the threads still end together. */
+static int64_t first_box(const struct job *job, int64_t task) {
+  const int64_t tasks = job->task_count, left = tasks - task, spare = job->box_count - tasks;
+  return task + spare - spare * left / tasks * left / tasks;
+}
+
 /* Boxes follow the source's order, in which memory serves reads faster; writes mind less. */
 static void copy_boxes(void *context, int64_t task) {
   const struct job *job = context;
   const struct host_plan *plan = &job->plan;
-  const int64_t first = task * job->boxes_per_task,
-                end = smaller(first + job->boxes_per_task, job->box_count);
+  const int64_t first = first_box(job, task), end = first_box(job, task + 1);
   struct copy boxes[2];
   box_at(&plan->copy, plan->box, plan->order, first, &boxes[first % 2]);
   for (int64_t index = first; index < end; index++) {
@@ -207,9 +210,11 @@ void host_copy_with(const struct copy *copy, const struct host_kernels *kernels,
     job.span = (struct host_span){(uintptr_t)padded, (uintptr_t)padded + sizeof padded};
   }
   job.box_count = box_count(&job.plan.copy, job.plan.box);
-  const int64_t fewest = large && job.plan.prefetches ? FEWEST_BOXES_PER_TASK : 1;
-  job.boxes_per_task = smaller(larger(job.box_count / WANTED_TASKS, fewest), MOST_BOXES_PER_TASK);
-  threads_run(divide_up(job.box_count, job.boxes_per_task), copy_bytes(copy), copy_boxes, &job);
+  job.task_count = job.box_count;
+  if (large && job.plan.prefetches)
+    job.task_count = smaller(divide_up(job.box_count, BOXES_PER_TASK),
+                             TASKS_PER_THREAD * colxchg_thread_count());
+  threads_run(job.task_count, copy_bytes(copy), copy_boxes, &job);
 }
 
 void host_copy(const struct copy *copy) {

@@ -9,21 +9,23 @@
 struct targets {
   /* Longer runs, against holding this box and the next in the second-level cache. */
   int64_t box;
-  /* Longer runs in the destination, against keeping the buffer in the first-level cache. */
-  int64_t tile;
   /* The destination's run for words of one byte, against the source's. It doubles for each two
    * doublings of the word, which keeps a box's proportions. */
   int64_t run;
 };
 
-static const struct targets ALIGNED = {64 << 10, 16 << 10, 256};
+static const struct targets ALIGNED = {48 << 10, 192};
 /* A run that ends inside a line must read that line, so there should be fewer runs. */
-static const struct targets UNALIGNED = {96 << 10, HOST_MOST_TILE_BYTES * 2 / 3, 512};
+static const struct targets UNALIGNED = {96 << 10, 512};
 /* Here only fewer calls trade against an even load on the threads. */
-static const struct targets SEQUENTIAL = {256 << 10, 256 << 10, 256 << 10};
+static const struct targets SEQUENTIAL = {256 << 10, 256 << 10};
 
-/* From this length, the processor's own prefetcher serves a run better than ours. */
-enum { SEQUENTIAL_RUN = 8 << 10 };
+enum {
+  /* Longer runs in the destination, against keeping the buffer near the first-level cache. */
+  TILE_BYTES = HOST_MOST_TILE_BYTES * 2 / 3,
+  /* From this length, the processor's own prefetcher serves a run better than ours. */
+  SEQUENTIAL_RUN = 8 << 10
+};
 
 /* Cuts an axis into even parts of about `extent`, which start on lines where their size allows. */
 static int64_t even_extent(struct copy_axis axis, int64_t extent) {
@@ -61,7 +63,7 @@ static void grow(const struct copy *copy, const int *order, int64_t wanted, int6
 
 /* Thins from the destination's outermost axis inwards. The source is in the cache by the time that
  * a tile is read, so its runs need only fill a line. */
-static void thin(const struct copy *copy, const int *order, int64_t wanted, int64_t *tile) {
+static void thin(const struct copy *copy, const int *order, int64_t *tile) {
   int64_t least[COPY_MAX_RANK], bytes = volume(copy, tile), run = copy->word;
   for (int i = 0; i < copy->rank; i++) {
     const int a = order[i];
@@ -69,10 +71,10 @@ static void thin(const struct copy *copy, const int *order, int64_t wanted, int6
     least[a] = tile[a] < 2 * filling ? tile[a] : filling;
     run *= least[a];
   }
-  for (int a = copy->rank - 1; a >= 0 && bytes > wanted + wanted / 2; a--) {
+  for (int a = copy->rank - 1; a >= 0 && bytes > HOST_MOST_TILE_BYTES; a--) {
     const int64_t others = bytes / tile[a];
     tile[a] =
-        larger(least[a], INT64_C(1) << (63 - __builtin_clzll((uint64_t)(wanted / others) | 1)));
+        larger(least[a], INT64_C(1) << (63 - __builtin_clzll((uint64_t)(TILE_BYTES / others) | 1)));
     bytes = others * tile[a];
   }
 }
@@ -86,7 +88,7 @@ static bool is_aligned(const struct copy *copy) {
 }
 
 bool host_box_choose(const struct copy *copy, const int *order, int64_t *box, int64_t *tile) {
-  if (copy_bytes(copy) <= ALIGNED.tile) {
+  if (copy_bytes(copy) <= TILE_BYTES) {
     for (int a = 0; a < copy->rank; a++) box[a] = tile[a] = copy->axes[a].extent;
     return true;
   }
@@ -100,6 +102,6 @@ bool host_box_choose(const struct copy *copy, const int *order, int64_t *box, in
   grow(copy, order, targets.box, targets.box, box);
   grow(copy, NULL, targets.box, targets.box, box);
   memcpy(tile, box, (size_t)copy->rank * sizeof *box);
-  if (!sequential) thin(copy, order, targets.tile, tile);
+  if (!sequential) thin(copy, order, tile);
   return !sequential;
 }
