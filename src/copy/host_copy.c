@@ -17,6 +17,8 @@ enum {
   TASKS_PER_THREAD = 8,
   /* A shorter run has too few whole lines to stream. */
   STREAMED_RUN = 2 * HOST_LINE,
+  /* From this length, a second pass over the starts of rows costs less than unaligned tiles. */
+  PEELED_ROW = 4096,
   /* The lines prefetched during a tile: a sparser source covered, against stack. */
   MOST_FETCHES = 1024,
   /* How many of them go with filling the buffer, which takes about this much of the time. */
@@ -193,7 +195,7 @@ static void copy_boxes(void *context, int64_t task) {
   if (job->large) job->kernels->fence();
 }
 
-void host_copy_with(const struct copy *copy, const struct host_kernels *kernels, bool large) {
+static void plan_and_run(const struct copy *copy, const struct host_kernels *kernels, bool large) {
   struct job job;
   host_plan_copy(copy, kernels->shuffle, &job.plan);
   job.kernels = kernels;
@@ -215,6 +217,36 @@ void host_copy_with(const struct copy *copy, const struct host_kernels *kernels,
     job.task_count = smaller(divide_up(job.box_count, BOXES_PER_TASK),
                              TASKS_PER_THREAD * colxchg_thread_count());
   threads_run(job.task_count, copy_bytes(copy), copy_boxes, &job);
+}
+
+/* How many words come before the first line boundary in every long, gathered row of the
+ * destination, or 0 if the rows differ. The large blocks of malloc give such rows. */
+static int64_t words_to_peel(const struct copy *copy) {
+  const struct copy_axis row = copy->axes[0];
+  if (copy->rank == 1 || row.destination != copy->word || row.source == copy->word ||
+      row.extent * copy->word < PEELED_ROW)
+    return 0;
+  for (int a = 1; a < copy->rank; a++)
+    if (copy->axes[a].destination % HOST_LINE) return 0;
+  return (int64_t)(-(uintptr_t)copy->destination % HOST_LINE) / copy->word;
+}
+
+void host_copy_with(const struct copy *copy, const struct host_kernels *kernels, bool large) {
+  const int64_t peeled = large ? words_to_peel(copy) : 0;
+  if (!peeled) {
+    plan_and_run(copy, kernels, large);
+    return;
+  }
+  struct copy part = *copy;
+  part.axes[0].extent = peeled;
+  copy_normalise(&part);
+  plan_and_run(&part, kernels, large);
+  part = *copy;
+  part.axes[0].extent -= peeled;
+  part.source += peeled * part.axes[0].source;
+  part.destination += peeled * part.word;
+  copy_normalise(&part);
+  plan_and_run(&part, kernels, large);
 }
 
 void host_copy(const struct copy *copy) {

@@ -148,6 +148,17 @@ TEST(every_small_matrix_transposes) {
       }
 }
 
+TEST(long_rows_transpose_from_any_offset_in_a_line) {
+  random_seed(7);
+  for (int64_t offset = 0; offset < HOST_LINE; offset++) {
+    const int64_t size = 1 << random_below(5), rows = 8192 / size, columns = 2 + random_below(40);
+    struct layouts layouts = {2, size, {rows, columns}, {{columns, 1}}, {{1, rows}}};
+    side_fit(&layouts, &layouts.source, 0, 0);
+    side_fit(&layouts, &layouts.destination, GUARD + offset, GUARD);
+    check(&layouts, best_kernels());
+  }
+}
+
 TEST(a_source_shorter_than_a_vector_fills_a_destination) {
   random_seed(5);
   for (int64_t size = 1; size <= HOST_VECTOR; size++) {
@@ -183,6 +194,7 @@ int main(void) {
       cmocka_unit_test(every_avx2_kernel_equals_the_reference),
       cmocka_unit_test(tasks_of_many_boxes_copy_on_several_threads),
       cmocka_unit_test(every_small_matrix_transposes),
+      cmocka_unit_test(long_rows_transpose_from_any_offset_in_a_line),
       cmocka_unit_test(a_source_shorter_than_a_vector_fills_a_destination),
       cmocka_unit_test(bytes_copy_at_any_size_and_alignment),
   };
