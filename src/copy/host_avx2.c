@@ -202,10 +202,19 @@ AVX2 static void stream(char *to, const char *from, int64_t size, struct host_fe
   shared->next = fetch.next;
 }
 
+AVX2 static void repeat(char *to, const char *from, int64_t size) {
+  const __m256i low = _mm256_loadu_si256((const void *)from),
+                high = _mm256_loadu_si256((const void *)(from + sizeof low));
+  for (__m256i *line = (void *)to; (char *)line < to + size; line += 2) {
+    _mm256_stream_si256(line, low);
+    _mm256_stream_si256(line + 1, high);
+  }
+}
+
 static void fence(void) { _mm_sfence(); }
 
 const struct host_kernels *host_kernels_avx2(void) {
-  static const struct host_kernels kernels = {transpose, shuffle_lines, stream, fence};
+  static const struct host_kernels kernels = {transpose, shuffle_lines, stream, repeat, fence};
   return __builtin_cpu_supports("avx2") ? &kernels : NULL;
 }
 #else

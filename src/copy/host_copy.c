@@ -64,6 +64,19 @@ static void transpose_tile(const struct job *job, const struct copy *tile, char 
              matrix.from + matrix.rows[r] + c * tile->word, (size_t)tile->word);
 }
 
+static void repeat_word(const struct job *job, char *to, const char *from, int64_t size) {
+  /* Long enough to hold a line that starts at any byte of a word. */
+  char pattern[2 * HOST_LINE];
+  for (int i = 0; i < HOST_VECTOR; i++) pattern[i] = from[i & (job->plan.copy.word - 1)];
+  for (int i = HOST_VECTOR; i < 2 * HOST_LINE; i += HOST_VECTOR)
+    memcpy(pattern + i, pattern, HOST_VECTOR);
+  const int64_t head = smaller((int64_t)(-(uintptr_t)to % HOST_LINE), size);
+  const int64_t body = (size - head) & -HOST_LINE;
+  memcpy(to, pattern, (size_t)head);
+  (job->large ? job->kernels : &host_kernels_portable)->repeat(to + head, pattern + head, body);
+  memcpy(to + head + body, pattern + head, (size_t)(size - head - body));
+}
+
 /* Runs the plan's kernel on its own axes, at each index of the others. */
 static void reorder(const struct job *job, const struct copy *tile, struct host_fetch *fetch) {
   const struct host_plan *plan = &job->plan;
@@ -71,7 +84,7 @@ static void reorder(const struct job *job, const struct copy *tile, struct host_
   const struct copy_axis once = {.extent = 1}, line = tile->axes[inner];
   const struct copy_axis lines = inner + 1 < tile->rank ? tile->axes[inner + 1] : once;
   bool is_column[COPY_MAX_RANK] = {false};
-  int outer = inner + 2;
+  int outer = plan->method == HOST_REPEAT ? 1 : inner + 2;
   if (plan->method == HOST_TRANSPOSE) {
     outer = plan->transpose.row_rank;
     for (int i = 0; i < plan->transpose.column_rank; i++) is_column[plan->order[i]] = true;
@@ -86,6 +99,8 @@ static void reorder(const struct job *job, const struct copy *tile, struct host_
     const char *from = (const char *)walk.twin;
     if (plan->method == HOST_TRANSPOSE)
       transpose_tile(job, tile, to, from, fetch);
+    else if (plan->method == HOST_REPEAT)
+      repeat_word(job, to, from, line.extent * tile->word);
     else if (plan->method == HOST_SHUFFLE)
       job->kernels->shuffle(to, from, &plan->shuffle, line, lines, job->span, fetch);
     else
@@ -140,7 +155,7 @@ static void copy_through_buffer(const struct job *job, const struct copy *tile,
 
 static void copy_tile(const struct job *job, const struct copy *tile, struct host_fetch *fetch) {
   pace(fetch, 100, copy_bytes(tile));
-  if (job->plan.method == HOST_SCATTER) {
+  if (job->plan.method == HOST_SCATTER || job->plan.method == HOST_REPEAT) {
     reorder(job, tile, fetch);
   } else if (job->plan.method == HOST_ROWS) {
     drain(job, tile, fetch);

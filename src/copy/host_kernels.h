@@ -47,6 +47,8 @@ struct host_kernels {
                   struct host_fetch *fetch);
   /* Copies whole cache lines, aligned in the destination, past the caches where it can. */
   void (*stream)(char *to, const char *from, int64_t size, struct host_fetch *fetch);
+  /* The same, with the one line at `from` for them all. */
+  void (*repeat)(char *to, const char *from, int64_t size);
   /* Orders this thread's streamed stores before its later ones. */
   void (*fence)(void);
 };

@@ -128,6 +128,12 @@ static void stream(char *to, const char *from, int64_t size, struct host_fetch *
   if (done < size) memcpy(to + done, from + done, (size_t)(size - done));
 }
 
+static void repeat(char *to, const char *from, int64_t size) {
+  char line[HOST_LINE];
+  memcpy(line, from, sizeof line);
+  for (int64_t done = 0; done < size; done += HOST_LINE) memcpy(to + done, line, sizeof line);
+}
+
 static void fence(void) {}
 
-const struct host_kernels host_kernels_portable = {transpose, NULL, stream, fence};
+const struct host_kernels host_kernels_portable = {transpose, NULL, stream, repeat, fence};

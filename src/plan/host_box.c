@@ -97,8 +97,10 @@ bool host_box_choose(const struct copy *copy, const int *order, int64_t *box, in
                           first.extent * copy->word >= SEQUENTIAL_RUN;
   const struct targets targets = sequential ? SEQUENTIAL : is_aligned(copy) ? ALIGNED : UNALIGNED;
   for (int a = 0; a < copy->rank; a++) box[a] = 1;
-  grow(copy, NULL, targets.run << (63 - __builtin_clzll((uint64_t)copy->word)) / 2, targets.box,
-       box);
+  int64_t run = targets.run << (63 - __builtin_clzll((uint64_t)copy->word)) / 2;
+  /* Repeating a word reads nothing more, so it leaves the source less need of long runs. */
+  if (first.source == 0) run = larger(run, smaller(first.extent * copy->word, targets.box));
+  grow(copy, NULL, run, targets.box, box);
   grow(copy, order, targets.box, targets.box, box);
   grow(copy, NULL, targets.box, targets.box, box);
   memcpy(tile, box, (size_t)copy->rank * sizeof *box);

@@ -191,6 +191,13 @@ static void choose_kernel(struct host_plan *plan, bool can_shuffle) {
   }
 }
 
+static bool repeats_a_word(const struct host_plan *plan) {
+  const struct copy_axis row = plan->copy.axes[0];
+  const int64_t word = plan->copy.word;
+  return row.source == 0 && row.destination == word && HOST_VECTOR % word == 0 &&
+         plan->extents[0] * word >= LONG_RUN;
+}
+
 void host_plan_copy(const struct copy *copy, bool can_shuffle, struct host_plan *plan) {
   const struct copy_axis first = copy->axes[0];
   const bool has_runs = first.source == copy->word && first.destination == copy->word;
@@ -209,6 +216,8 @@ void host_plan_copy(const struct copy *copy, bool can_shuffle, struct host_plan 
   destination_run(plan, &run);
   if (rows)
     plan->method = HOST_ROWS;
+  else if (repeats_a_word(plan))
+    plan->method = HOST_REPEAT;
   else if (run < SHORT_RUN || copy_bytes(own) <= FEW_WORDS * own->word)
     plan->method = HOST_SCATTER;
   else

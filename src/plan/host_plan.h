@@ -15,6 +15,7 @@ enum {
 
 enum host_method {
   HOST_ROWS,      /* long runs, straight to the destination */
+  HOST_REPEAT,    /* long runs of one word, straight to the destination */
   HOST_SCATTER,   /* word by word, straight to the destination */
   HOST_GATHER,    /* word by word, into the buffer */
   HOST_SHUFFLE,   /* a vector at a time by byte shuffles, into the buffer */

@@ -166,6 +166,7 @@ TEST(a_source_shorter_than_a_vector_fills_a_destination) {
     side_fit(&layouts, &layouts.source, 0, 0);
     side_fit(&layouts, &layouts.destination, GUARD + size, GUARD);
     check(&layouts, best_kernels());
+    check(&layouts, &host_kernels_portable);
   }
 }
 
