@@ -207,6 +207,12 @@ colxchg_status colxchg_from_chunks(int64_t count, colxchg_column *const *chunks,
                                    const colxchg_options *options, colxchg_column **out,
                                    colxchg_error *error);
 
+/* A writable, row-major tensor of new memory, whose values are not set. It has the dtype and shape
+ * of `prototype`, and its device unless `options->device` names one; its address is ignored. */
+colxchg_status colxchg_column_allocate(const colxchg_view *prototype,
+                                       const colxchg_options *options, colxchg_column **out,
+                                       colxchg_error *error);
+
 /* Exports. Each shares memory where it can, and otherwise copies as `options->copy` allows. The
  * column stays the caller's. Chunks are joined, which is a copy. */
 
@@ -350,6 +356,28 @@ colxchg_status colxchg_column_join(colxchg_column *column, const colxchg_options
  * The error names the path of the field and its first bad row. Blocks. */
 colxchg_status colxchg_column_validate(colxchg_column *column, const colxchg_options *options,
                                        colxchg_error *error);
+
+/* Text for people, such as "list<int32>" and "[[1, 2], null, ...]", whose wording may change. It is
+ * terminated, and ends in "..." if `size`, at least 4, cuts it short. */
+colxchg_status colxchg_column_describe_type(const colxchg_column *column, char *out, uint64_t size,
+                                            colxchg_error *error);
+/* Only the first few rows are moved to the host, and checked. Blocks. */
+colxchg_status colxchg_column_describe_values(colxchg_column *column,
+                                              const colxchg_options *options, char *out,
+                                              uint64_t size, colxchg_error *error);
+
+/* The column's visible rows as two byte tensors on the CPU: a small header, which carries the
+ * format's version, and the data. The data shares a row-major tensor on the CPU, and is otherwise a
+ * copy, whatever the policy. Blocks. */
+colxchg_status colxchg_column_serialize(colxchg_column *column, const colxchg_options *options,
+                                        colxchg_column **out_header, colxchg_column **out_data,
+                                        colxchg_error *error);
+/* The column again, on the CPU, from two borrowed byte tensors that lie there. Every size is
+ * checked and Arrow data is validated, so damage is an error. It shares `data`, which must not
+ * change afterwards, if that is aligned to 16 bytes. Then it is moved as by colxchg_column_move. */
+colxchg_status colxchg_column_deserialize(colxchg_column *header, colxchg_column *data,
+                                          const colxchg_options *options, colxchg_column **out,
+                                          colxchg_error *error);
 
 /* Copies each element of `src` to the same index of `dst`. They have one shape and dtype, and lie
  * on any of the four devices. If they overlap, the result is that of copying through a temporary; a
