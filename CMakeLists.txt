@@ -8,6 +8,7 @@ project(colxchg VERSION ${version} LANGUAGES C
 
 set(COLXCHG_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF or AUTO")
 option(COLXCHG_EXAMPLES "Build the examples" OFF)
+option(COLXCHG_PYTHON "Build the Python package" OFF)
 option(COLXCHG_TESTS "Build the tests" OFF)
 option(COLXCHG_SANITIZE "Run the C tests under ASan and UBSan" ON)
 option(COLXCHG_BENCHMARKS "Build the benchmarks' native parts" OFF)
@@ -23,6 +24,9 @@ include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Library.cmake)
 include(cmake/Install.cmake)
+if(COLXCHG_PYTHON)
+  include(cmake/Python.cmake)
+endif()
 
 if(COLXCHG_EXAMPLES OR COLXCHG_TESTS)
   add_subdirectory(docs/examples)

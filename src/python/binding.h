@@ -1,0 +1,139 @@
+/* What the files of the extension module share. A function that returns bool or a pointer has set a
+ * Python exception when it returns false or NULL. */
+#pragma once
+
+#include <Python.h>
+
+#include <stdbool.h>
+
+#include <colxchg/colxchg.h>
+#include <dlpack/dlpack.h>
+
+#if Py_LIMITED_API < 0x030C0000
+/* In the stable ABI from 3.12, and exported by 3.11 too. Keywords passed in a dict would cost as
+ * much as all the rest of an import. */
+PyAPI_FUNC(PyObject *)
+    PyObject_VectorcallMethod(PyObject *name, PyObject *const *args, size_t count, PyObject *keys);
+#endif
+
+/* The module serves one interpreter, so its objects are global. */
+
+#define NAMES(X)                                                                                   \
+  X(copy)                                                                                          \
+  X(device)                                                                                        \
+  X(stream) X(max_version) X(dl_device) X(requires_grad) X(is_neg) X(is_conj) X(resolve_neg)       \
+      X(resolve_conj) X(__dlpack__) X(__dlpack_device__) X(__dlpack_c_exchange_api__)              \
+          X(__arrow_c_array__) X(__arrow_c_device_array__) X(__arrow_c_stream__)                   \
+              X(__arrow_c_device_stream__)
+#define DECLARE_NAME(name) PyObject *name;
+extern struct names { NAMES(DECLARE_NAME) } names;
+
+/* What the package supplies: the class of columns, and the parts that are better said in Python. */
+extern struct package {
+  PyObject *column_type, *parse_device, *parse_stream, *import_interface;
+} package;
+
+#define METHOD(function) ((PyCFunction)(void (*)(void))(function))
+
+/* The base of colxchg.Column: a column, and the options of its exports. */
+struct handle {
+  PyObject_HEAD
+  colxchg_column *column;
+  int copy;
+  unsigned long long flags;
+  PyObject *fill; /* NULL, or an int, a float or bytes */
+};
+
+extern PyTypeObject *handle_type;
+bool handle_init(PyObject *module);
+/* Takes `column`, even on failure. The result has the export options of `like`, if given. */
+PyObject *handle_wrap(colxchg_column *column, const struct handle *like);
+/* NULL, with no exception, if the object is not a column. */
+struct handle *handle_of(PyObject *object);
+void handle_free(PyObject *self);
+
+/* The options and the error of one call into the library. */
+struct call {
+  colxchg_options options;
+  colxchg_scalar fill;
+  bool has_stream;
+  colxchg_error error;
+};
+
+/* Any of the objects may be NULL or None. `source` supplies the export options. */
+bool call_begin(struct call *call, const struct handle *source, PyObject *device, PyObject *copy,
+                PyObject *stream);
+/* Raises the exception for a status, and returns NULL. */
+PyObject *call_fail(const colxchg_error *error, colxchg_status status);
+/* The column as handle_wrap gives it, or the failure. */
+PyObject *call_finish(const struct call *call, colxchg_status status, colxchg_column *column,
+                      const struct handle *like);
+/* Whether data on `device` stays on the CPU, with no copy asked for. */
+bool call_stays_on_cpu(const struct call *call, int32_t device_type);
+/* Sorts the keywords of a METH_FASTCALL call into `values`, by the NULL-terminated `keys`. */
+bool parse_keywords(const char *function, PyObject *const *args, Py_ssize_t count,
+                    Py_ssize_t wanted, PyObject *given, PyObject *const *keys, PyObject **values);
+PyObject *text_object(const char *text);
+/* Sets `out` to the attribute, or to NULL if there is none. */
+bool find_attribute(PyObject *object, PyObject *name, PyObject **out);
+PyObject *call_method(PyObject *object, PyObject *name);
+PyObject *refuse_type(PyObject *object, const char *wanted);
+
+static inline PyThreadState *gil_drop_if(bool drop) { return drop ? PyEval_SaveThread() : NULL; }
+static inline void gil_restore(PyThreadState *thread) {
+  if (thread) PyEval_RestoreThread(thread);
+}
+
+#define WITHOUT_GIL_IF(condition, statement)                                                       \
+  do {                                                                                             \
+    PyThreadState *thread_ = gil_drop_if(condition);                                               \
+    statement;                                                                                     \
+    gil_restore(thread_);                                                                          \
+  } while (0)
+#define WITHOUT_GIL(statement) WITHOUT_GIL_IF(true, statement)
+
+/* A producer's release may run Python code, which must not see an exception under way. */
+#define KEEPING_EXCEPTION(statement)                                                               \
+  do {                                                                                             \
+    PyObject *type_ = NULL, *value_ = NULL, *trace_ = NULL;                                        \
+    if (PyErr_Occurred()) PyErr_Fetch(&type_, &value_, &trace_);                                   \
+    statement;                                                                                     \
+    if (type_) PyErr_Restore(type_, value_, trace_);                                               \
+  } while (0)
+
+bool tensor_import_init(PyObject *module);
+/* Any tensor as a column. If its producer's exchange table names a CUDA stream, that becomes the
+ * call's. */
+colxchg_column *tensor_import(PyObject *object, struct call *call);
+bool buffer_init(PyObject *module);
+colxchg_column *buffer_import(PyObject *object, struct call *call);
+
+bool tensor_export_init(void);
+/* `out` is the address of a pointer to the legacy or the versioned struct. */
+colxchg_status tensor_export(colxchg_column *column, struct call *call, bool legacy, void **out);
+PyObject *handle_dlpack(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *given);
+
+bool arrow_import_init(PyObject *module);
+/* The stream of a capsule, or of an object that offers one. */
+colxchg_stream *arrow_open_stream(PyObject *object);
+
+enum capsule_kind {
+  CAPSULE_SCHEMA,
+  CAPSULE_ARRAY,
+  CAPSULE_DEVICE_ARRAY,
+  CAPSULE_STREAM,
+  CAPSULE_DEVICE_STREAM
+};
+extern const char *const capsule_names[];
+/* A capsule around a zeroed, and so released, struct, whose address is written to `out`. */
+PyObject *capsule_new(enum capsule_kind kind, void **out);
+PyObject *handle_export_schema(PyObject *self, PyObject *unused);
+PyObject *handle_export_array(PyObject *self, PyObject *on_device);
+
+bool reader_init(PyObject *module);
+void stream_guard_init(void);
+/* Exports `stream`, taking it on success, so that a consumer may call it with or without the GIL.
+ */
+PyObject *stream_guard_export(colxchg_stream *stream, struct call *call, bool on_device);
+
+extern PyMethodDef copy_functions[], runtime_functions[];

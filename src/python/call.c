@@ -1,0 +1,133 @@
+/* Python's arguments as the library's options, and its failures as exceptions. */
+#include "binding.h"
+
+#include <string.h>
+
+PyObject *text_object(const char *text) {
+  return text ? PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace")
+              : Py_NewRef(Py_None);
+}
+
+bool find_attribute(PyObject *object, PyObject *name, PyObject **out) {
+  *out = PyObject_GetAttr(object, name);
+  if (!*out && !PyErr_ExceptionMatches(PyExc_AttributeError)) return false;
+  if (!*out) PyErr_Clear();
+  return true;
+}
+
+PyObject *call_method(PyObject *object, PyObject *name) {
+  return PyObject_VectorcallMethod(name, &object, 1, NULL);
+}
+
+PyObject *refuse_type(PyObject *object, const char *wanted) {
+  return PyErr_Format(PyExc_TypeError, "expected %s, but got %R", wanted, Py_TYPE(object));
+}
+
+bool parse_keywords(const char *function, PyObject *const *args, Py_ssize_t count,
+                    Py_ssize_t wanted, PyObject *given, PyObject *const *keys, PyObject **values) {
+  if (count != wanted) {
+    PyErr_Format(PyExc_TypeError, "%s() takes %zd positional argument(s), but %zd were given",
+                 function, wanted, count);
+    return false;
+  }
+  for (Py_ssize_t i = 0, total = given ? PyTuple_Size(given) : 0; i < total; i++) {
+    PyObject *key = PyTuple_GetItem(given, i);
+    int slot = 0;
+    while (keys[slot] && keys[slot] != key) slot++;
+    /* Keywords are nearly always interned, but need not be. */
+    if (!keys[slot])
+      for (slot = 0; keys[slot] && PyUnicode_Compare(keys[slot], key) != 0;) slot++;
+    if (!keys[slot]) {
+      PyErr_Format(PyExc_TypeError, "%s() got an unexpected keyword argument %R", function, key);
+      return false;
+    }
+    values[slot] = args[count + i] == Py_None ? NULL : args[count + i];
+  }
+  return true;
+}
+
+static bool read_device(PyObject *device, colxchg_device *out) {
+  PyObject *pair = PyObject_CallFunctionObjArgs(package.parse_device, device, NULL);
+  const bool good = pair && PyArg_ParseTuple(pair, "ii", &out->type, &out->id);
+  Py_XDECREF(pair);
+  return good;
+}
+
+static bool read_stream(PyObject *stream, struct call *call) {
+  PyObject *number = PyLong_CheckExact(stream)
+                         ? Py_NewRef(stream)
+                         : PyObject_CallFunctionObjArgs(package.parse_stream, stream, NULL);
+  if (!number) return false;
+  int overflow = 0;
+  const long long value = PyLong_AsLongLongAndOverflow(number, &overflow);
+  /* Linux maps nothing this low, so such a number is a mistake that the driver would crash on. */
+  enum { PER_THREAD = 2, LOWEST_ADDRESS = 4096 };
+  if (overflow || value < -1 || (value > PER_THREAD && value < LOWEST_ADDRESS))
+    PyErr_Format(
+        PyExc_ValueError,
+        "stream is %R; pass a stream or its handle, 1 for the legacy default stream, 2 for "
+        "the per-thread one, or -1 for no ordering",
+        number);
+  else if (value == -1)
+    call->options.flags |= COLXCHG_FLAG_NO_SYNC;
+  else if (value > 1)
+    call->options.stream = PyLong_AsVoidPtr(number);
+  call->has_stream = true;
+  Py_DECREF(number);
+  return !PyErr_Occurred();
+}
+
+static bool read_fill(PyObject *fill, colxchg_scalar *out) {
+  int overflow = 0;
+  if (PyBytes_Check(fill))
+    *out = (colxchg_scalar){COLXCHG_SCALAR_BYTES, (uint32_t)PyBytes_Size(fill),
+                            .bytes = PyBytes_AsString(fill)};
+  else if (PyFloat_Check(fill))
+    *out = (colxchg_scalar){COLXCHG_SCALAR_FLOAT, .real = PyFloat_AsDouble(fill)};
+  else
+    *out = (colxchg_scalar){COLXCHG_SCALAR_INT,
+                            .integer = PyLong_AsLongLongAndOverflow(fill, &overflow)};
+  if (overflow)
+    *out =
+        (colxchg_scalar){COLXCHG_SCALAR_UINT, .integer = (int64_t)PyLong_AsUnsignedLongLong(fill)};
+  return !PyErr_Occurred();
+}
+
+bool call_begin(struct call *call, const struct handle *source, PyObject *device, PyObject *copy,
+                PyObject *stream) {
+  call->options = (colxchg_options){.size = sizeof call->options};
+  call->has_stream = false;
+  if (source) {
+    call->options.copy = source->copy;
+    call->options.flags = source->flags;
+    if (source->fill && !read_fill(source->fill, &call->fill)) return false;
+    if (source->fill) call->options.fill = &call->fill;
+  }
+  if (copy && copy != Py_None) {
+    if (!PyBool_Check(copy)) return refuse_type(copy, "True, False or None for copy");
+    call->options.copy = copy == Py_True ? COLXCHG_COPY_ALWAYS : COLXCHG_COPY_NEVER;
+  }
+  if (device && device != Py_None && !read_device(device, &call->options.device)) return false;
+  return !stream || stream == Py_None || read_stream(stream, call);
+}
+
+bool call_stays_on_cpu(const struct call *call, int32_t device_type) {
+  return device_type == COLXCHG_DEVICE_CPU && call->options.device.type <= COLXCHG_DEVICE_CPU &&
+         call->options.copy != COLXCHG_COPY_ALWAYS;
+}
+
+PyObject *call_fail(const colxchg_error *error, colxchg_status status) {
+  PyObject *type = PyExc_RuntimeError;
+  if (status == COLXCHG_INVALID) type = PyExc_ValueError;
+  if (status == COLXCHG_OUT_OF_MEMORY) type = PyExc_MemoryError;
+  if (status == COLXCHG_UNSUPPORTED || status == COLXCHG_WOULD_COPY || status == COLXCHG_HAS_NULLS)
+    type = PyExc_BufferError;
+  const bool wants_fill = status == COLXCHG_HAS_NULLS && strstr(error->message, "fill");
+  return PyErr_Format(type, "%s%s", error->message,
+                      wants_fill ? " (column.with_options(fill=...) gives one)" : "");
+}
+
+PyObject *call_finish(const struct call *call, colxchg_status status, colxchg_column *column,
+                      const struct handle *like) {
+  return status ? call_fail(&call->error, status) : handle_wrap(column, like);
+}

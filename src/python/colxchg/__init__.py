@@ -1,0 +1,52 @@
+"""Moves columns between Arrow and DLPack, on the host and on CUDA.
+
+`from_dlpack` and `from_arrow` each give a `Column`, which every tensor library and every dataframe
+library can read. Memory is shared wherever the bytes allow.
+"""
+
+from . import _arguments, _cuda_interface, _native, _runtime
+from ._column import Column, Explanation
+from ._functions import copy, from_children, from_chunks, prepare_copy
+from ._native import from_arrow, from_dlpack, nvrtc_version, set_thread_count, thread_count, trim
+from ._runtime import (
+    add_nvrtc_directory,
+    cache_directory,
+    counters,
+    device_count,
+    get_cdef,
+    get_include,
+    get_library,
+)
+from ._stream import Stream
+
+__all__ = [
+    "DLPACK_VERSION",
+    "Column",
+    "Explanation",
+    "Stream",
+    "__version__",
+    "add_nvrtc_directory",
+    "cache_directory",
+    "copy",
+    "counters",
+    "device_count",
+    "from_arrow",
+    "from_children",
+    "from_chunks",
+    "from_dlpack",
+    "get_cdef",
+    "get_include",
+    "get_library",
+    "nvrtc_version",
+    "prepare_copy",
+    "set_thread_count",
+    "thread_count",
+    "trim",
+]
+
+__version__, DLPACK_VERSION = _native.versions()
+
+_native.configure(
+    Column, _arguments.parse_device, _arguments.parse_stream, _cuda_interface.import_interface
+)
+_runtime.add_nvrtc_wheels()

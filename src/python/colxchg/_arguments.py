@@ -1,0 +1,80 @@
+"""The spellings of devices, streams and export options."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any, SupportsFloat, TypeAlias
+
+Device: TypeAlias = str | tuple[int, int]
+# A handle, or a stream object of PyTorch, CuPy or anything with __cuda_stream__.
+CudaStream: TypeAlias = object
+Fill: TypeAlias = SupportsFloat | bytes
+
+DEVICE_TYPES = {
+    "cpu": 1, "cuda": 2, "cuda_host": 3, "opencl": 4, "vulkan": 7, "metal": 8, "vpi": 9,
+    "rocm": 10, "rocm_host": 11, "ext_dev": 12, "cuda_managed": 13, "oneapi": 14, "webgpu": 15,
+    "hexagon": 16, "maia": 17, "trainium": 18,
+}  # fmt: skip
+DEVICE_NAMES = {number: name for name, number in DEVICE_TYPES.items()}
+
+# The COLXCHG_FLAG_ values that an export can carry, and the COLXCHG_COPY_ policies in their order.
+FLAGS = {"share_read_only": 4, "bool8": 8, "count_nulls": 16, "cudf": 32}
+POLICIES = (None, False, True)
+
+_ID_LIMIT = 2**31
+
+
+def parse_device(device: Any) -> tuple[int, int]:
+    if isinstance(device, tuple) and len(device) == 2:
+        kind, index = operator.index(device[0]), operator.index(device[1])
+        if 0 < kind < _ID_LIMIT and -1 <= index < _ID_LIMIT:
+            return kind, index
+    else:
+        # A torch.device prints as such a name.
+        name, colon, digits = str(device).partition(":")
+        if name in DEVICE_TYPES and (not colon or digits.isdecimal() and int(digits) < _ID_LIMIT):
+            return DEVICE_TYPES[name], int(digits or 0)
+    raise ValueError(
+        f"device is {device!r}; spell it as 'cpu', 'cuda', 'cuda:1', 'cuda_host', 'cuda_managed' "
+        "or a DLPack pair such as (2, 0)"
+    )
+
+
+def device_name(kind: int, index: int) -> str:
+    return "cpu" if kind == DEVICE_TYPES["cpu"] else f"{DEVICE_NAMES.get(kind, kind)}:{index}"
+
+
+def parse_stream(stream: Any) -> int:
+    if hasattr(stream, "__cuda_stream__"):
+        found = stream.__cuda_stream__
+        return int((found() if callable(found) else found)[1])
+    for name in ("cuda_stream", "ptr"):
+        if hasattr(stream, name):
+            return int(getattr(stream, name))
+    if hasattr(stream, "__index__") and not isinstance(stream, bool):
+        return operator.index(stream)
+    raise TypeError(f"stream is {stream!r}; pass a CUDA stream, or its handle as an integer")
+
+
+def parse_fill(fill: Any) -> int | float | bytes | None:
+    if fill is None or type(fill) is bytes:
+        return fill
+    if hasattr(fill, "__index__"):
+        number = int(operator.index(fill))
+        if not -(2**63) <= number < 2**64:
+            raise ValueError(f"the fill {number} does not fit 64 bits; choose one that does")
+        return number
+    if hasattr(fill, "__float__"):
+        return float(fill)
+    raise TypeError(f"fill is {fill!r}; pass a real number, or the bytes of one element")
+
+
+def pack_flags(**chosen: bool) -> int:
+    return sum(FLAGS[name] for name, value in chosen.items() if value)
+
+
+def refuse_keywords(keywords: dict[str, object]) -> None:
+    """Arrow's device methods take any keyword, but only as None."""
+    unknown = [name for name, value in keywords.items() if value is not None]
+    if unknown:
+        raise NotImplementedError(f"the keywords {unknown} are not supported; pass them as None")

@@ -1,0 +1,283 @@
+"""The Column class."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, Literal, NamedTuple, SupportsIndex, final, overload
+
+from . import _arguments, _native, _peers, _pickle
+from ._arguments import CudaStream, Device, Fill
+
+# In the order of COLXCHG_EXPORT_, COLXCHG_REASON_ and COLXCHG_PART_.
+_TARGETS = ("dlpack", "dlpack_legacy", "arrow_device", "arrow")
+_REASONS = (
+    "none", "requested", "device", "chunks", "layout", "bits", "nulls", "negative_strides",
+    "read_only", "padding",
+)  # fmt: skip
+_VALIDITY, _MASK, _OFFSETS, _SIZES, _VALUES, _CODES = range(1, 7)
+
+# Iteration converts this many rows at a time: more is faster, and holds more objects.
+_ROWS_PER_BATCH = 4096
+
+
+class Explanation(NamedTuple):
+    """Whether an export would copy, the first reason for it, and the same in words."""
+
+    copies: bool
+    reason: str
+    message: str
+
+
+@final
+class Column(_native.Handle):
+    """A tensor, or Arrow data in zero or more chunks, on some device.
+
+    It is made by `from_dlpack` or `from_arrow`, and read by any library that speaks DLPack, Arrow's
+    capsules or `__array__`. Its type, shape and addresses never change, and any thread may use it.
+    """
+
+    __slots__ = ()
+    __module__ = "colxchg"
+
+    @property
+    def device(self) -> str:
+        """Where the data lies, such as "cpu" or "cuda:0"."""
+        return _arguments.device_name(*self.__dlpack_device__())
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """A tensor's shape. Arrow data has only its rows; `to_tensor()` finds its other axes."""
+        view = self._view()
+        return view[1] if view else (len(self),)
+
+    @property
+    def strides(self) -> tuple[int, ...] | None:
+        """A tensor's strides, in elements; None for Arrow data."""
+        view = self._view()
+        return view[2] if view else None
+
+    @property
+    def address(self) -> int | None:
+        """The address of a tensor's first element; None for Arrow data."""
+        view = self._view()
+        return view[0] if view else None
+
+    @property
+    def chunks(self) -> list[Column]:
+        """Each chunk, sharing its memory."""
+        return [self._chunk(index) for index in range(self.chunk_count)]
+
+    @property
+    def child_names(self) -> list[str]:
+        """The names of the children: for a table, of its columns."""
+        return [self._child_name(index) for index in range(self.child_count)]
+
+    def child(self, key: SupportsIndex | str, /, *, stream: CudaStream = None) -> Column:
+        """A child, by index or name. That of a struct is null wherever the struct is."""
+        if isinstance(key, str):
+            return self._child(self._find_child(key), None, stream)
+        return self._child(_position(key, self.child_count, "child"), None, stream)
+
+    def validity(self, *, stream: CudaStream = None) -> Column:
+        """A new bool tensor that is true for each row that is not null."""
+        return self._part(_VALIDITY, None, stream)
+
+    def mask(self, *, stream: CudaStream = None) -> Column:
+        """A new bool tensor of the shape of `to_tensor()`, false wherever a fill would go."""
+        return self._part(_MASK, None, stream)
+
+    def offsets(self, *, copy: bool | None = None, stream: CudaStream = None) -> Column:
+        """Where each string or list starts in `values()`. A slice's offsets do not start at 0."""
+        return self._part(_OFFSETS, copy, stream)
+
+    def sizes(self, *, copy: bool | None = None, stream: CudaStream = None) -> Column:
+        """The length of each row of a list view."""
+        return self._part(_SIZES, copy, stream)
+
+    def values(self, *, copy: bool | None = None, stream: CudaStream = None) -> Column:
+        """The bytes of strings, the items of lists, or the values of a dictionary or of runs."""
+        return self._part(_VALUES, copy, stream)
+
+    def codes(self, *, copy: bool | None = None, stream: CudaStream = None) -> Column:
+        """The indices of a dictionary, with their nulls, or the type ids of a union."""
+        return self._part(_CODES, copy, stream)
+
+    def to(
+        self, device: Device | None, *, copy: bool | None = None, stream: CudaStream = None
+    ) -> Column:
+        """The column on `device`, in the same form and chunks. Only visible rows are copied."""
+        return self._move(device, copy, stream)
+
+    def combine_chunks(
+        self, *, device: Device | None = None, copy: bool | None = None, stream: CudaStream = None
+    ) -> Column:
+        """The column in exactly one chunk. Dictionaries that differ are merged."""
+        return self._join(device, copy, stream)
+
+    def to_tensor(
+        self,
+        *,
+        fill: Fill | None = None,
+        device: Device | None = None,
+        copy: bool | None = None,
+        stream: CudaStream = None,
+    ) -> Column:
+        """The column as a tensor. Nulls raise BufferError, unless `fill` stands for them."""
+        source = self if fill is None else self.with_options(fill=fill)
+        return _native.from_dlpack(source, device=device, copy=copy, stream=stream)
+
+    def with_options(
+        self,
+        *,
+        copy: bool | None = None,
+        fill: Fill | None = None,
+        bool8: bool = False,
+        share_read_only: bool = False,
+        count_nulls: bool = False,
+        cudf: bool = False,
+    ) -> Column:
+        """The same column, with these options for its exports in place of any earlier ones.
+
+        The protocols have no way for a consumer to pass them. Slices, chunks, moves and pickles
+        keep them; children and parts do not.
+
+        copy: the policy where the consumer gives none.
+        fill: a number, or the bytes of one element, that stands for nulls in a tensor.
+        bool8: a bool tensor goes to Arrow as `arrow.bool8`, which is shared, and not as bits.
+        share_read_only: a legacy DLPack capsule, as JAX takes, shares read-only memory.
+        count_nulls: an Arrow export counts its nulls.
+        cudf: an Arrow export takes the form that cuDF needs.
+        """
+        flags = _arguments.pack_flags(
+            bool8=bool8, share_read_only=share_read_only, count_nulls=count_nulls, cudf=cudf
+        )
+        return self._with_options(copy, flags, _arguments.parse_fill(fill))
+
+    def explain(
+        self,
+        target: Literal["dlpack", "dlpack_legacy", "arrow_device", "arrow"] = "dlpack",
+        *,
+        device: Device | None = None,
+        copy: bool | None = None,
+        stream: CudaStream = None,
+    ) -> Explanation:
+        """Would this export copy, and why? Raises BufferError if it cannot be made at all."""
+        if target not in _TARGETS:
+            raise ValueError(f"target is {target!r}; choose one of {_TARGETS}")
+        reason, message = self._explain(_TARGETS.index(target) + 1, device, copy, stream)
+        return Explanation(reason != 0, _REASONS[reason], message)
+
+    def validate(self, *, stream: CudaStream = None) -> None:
+        """Reads the data where it lies, and raises ValueError naming its first bad row."""
+        self._validate(stream)
+
+    def wait(self, *, stream: CudaStream = None) -> None:
+        """Makes `stream` wait until the column is ready. Without one, the host waits."""
+        self._wait(stream)
+
+    @overload
+    def __getitem__(self, key: slice | str) -> Column: ...
+    @overload
+    def __getitem__(self, key: SupportsIndex) -> Any: ...
+    def __getitem__(self, key: slice | str | SupportsIndex) -> Any:
+        """A slice of the rows, sharing them; a child by name; or one row as a Python value."""
+        if isinstance(key, str):
+            return self.child(key)
+        if not isinstance(key, slice):
+            return _peers.to_list(self._slice(_position(key, len(self), "row"), 1))[0]
+        start, stop, step = key.indices(len(self))
+        if step != 1:
+            raise ValueError(f"the slice has the step {step}; a column is sliced with the step 1")
+        return self._slice(start, max(stop - start, 0))
+
+    def __iter__(self) -> Iterator[Any]:
+        """The rows as Python values. This needs NumPy for numbers, and PyArrow for the rest."""
+        for start in range(0, len(self), _ROWS_PER_BATCH):
+            yield from _peers.to_list(self[start : start + _ROWS_PER_BATCH])
+
+    def __repr__(self) -> str:
+        head = f"colxchg.Column({self.type}, shape={self.shape}, device={self.device!r}"
+        if self.chunk_count != 1:
+            head += f", chunks={self.chunk_count}"
+        try:
+            return f"{head}, nulls={self.null_count}, values={self._describe_values()})"
+        except (BufferError, RuntimeError, ValueError) as error:
+            return f"{head}, unreadable: {error})"
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        return _pickle.reduce(self, operator.index(protocol))
+
+    def __copy__(self) -> Column:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Column:
+        return self.to(None, copy=True)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        """A NumPy array on the host, which holds Python objects where no dtype keeps the values."""
+        return _peers.to_numpy(self, dtype, copy)
+
+    def __arrow_array__(self, type: Any = None) -> Any:
+        """A PyArrow array on the host, or a chunked array if there are several chunks."""
+        return _peers.to_pyarrow(self, type)
+
+    @property
+    def __arrow_c_array__(self) -> Callable[..., tuple[object, object]]:
+        """Exports a schema and a host array. It is absent while there are several chunks."""
+        self._require_one_chunk()
+        return self._host_array
+
+    @property
+    def __arrow_c_device_array__(self) -> Callable[..., tuple[object, object]]:
+        """Exports a schema and a device array. It is absent while there are several chunks."""
+        self._require_one_chunk()
+        return self._device_array
+
+    def __arrow_c_schema__(self) -> object:
+        """Exports the column's Arrow type."""
+        _peers.prepare_arrow_consumers()
+        return self._export_schema()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """Exports the chunks as a stream on the host, in the column's own type."""
+        return self._stream(on_device=False)
+
+    def __arrow_c_device_stream__(
+        self, requested_schema: object = None, **kwargs: object
+    ) -> object:
+        """Exports the chunks as a stream on the column's device, in its own type."""
+        _arguments.refuse_keywords(kwargs)
+        return self._stream(on_device=True)
+
+    def _require_one_chunk(self) -> None:
+        # A consumer that sees an array method takes it, and never tries the stream.
+        if self.chunk_count > 1:
+            raise AttributeError(
+                f"a column of {self.chunk_count} chunks is exported as a stream; "
+                "combine_chunks() makes it one array"
+            )
+
+    def _host_array(self, requested_schema: object = None) -> tuple[object, object]:
+        _peers.prepare_arrow_consumers()
+        return self._export_array(False)
+
+    def _device_array(
+        self, requested_schema: object = None, **kwargs: object
+    ) -> tuple[object, object]:
+        _arguments.refuse_keywords(kwargs)
+        _peers.prepare_arrow_consumers()
+        return self._export_array(True)
+
+    def _stream(self, *, on_device: bool) -> object:
+        _peers.prepare_arrow_consumers()
+        # The reader has already made any copy that the policy demands.
+        policy = False if _arguments.POLICIES[self._copy] is False else None
+        return _native.Reader(self).export(on_device, None, policy, self._flags)
+
+
+def _position(key: SupportsIndex, count: int, what: str) -> int:
+    index = operator.index(key)
+    if not -count <= index < count:
+        raise IndexError(f"there is no {what} {index}: the column has {count}")
+    return index % count

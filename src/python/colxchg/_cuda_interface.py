@@ -1,0 +1,68 @@
+"""Import through __cuda_array_interface__."""
+
+from __future__ import annotations
+
+import operator
+import re
+from typing import TYPE_CHECKING, Any
+
+from . import _arguments, _native
+
+if TYPE_CHECKING:
+    from ._column import Column
+
+_CUDA = _arguments.DEVICE_TYPES["cuda"]
+_DTYPE_CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
+_NO_ORDER = -1
+
+
+def _gpu_of(address: int) -> int:
+    """The interface does not name the device, so with several the driver is asked."""
+    if _native.device_count(_CUDA) == 1 or not address:
+        return 0
+    import ctypes
+
+    device_ordinal = 9
+    index = ctypes.c_int()
+    ask = ctypes.CDLL("libcuda.so.1").cuPointerGetAttribute
+    if ask(ctypes.byref(index), device_ordinal, ctypes.c_uint64(address)):
+        raise ValueError(f"__cuda_array_interface__ gives {address:#x}, which is not CUDA memory")
+    return index.value
+
+
+def import_interface(source: Any, stream: int) -> Column:
+    interface = getattr(source, "__cuda_array_interface__", None)
+    if interface is None:
+        raise TypeError(
+            "expected an object with __dlpack__, the buffer protocol or __cuda_array_interface__ "
+            f"(Arrow data goes to from_arrow), but got {type(source)}"
+        )
+    try:
+        address, read_only = interface["data"]
+        shape = tuple(map(operator.index, interface["shape"]))
+        typestr = interface["typestr"]
+    except (KeyError, TypeError) as error:
+        raise ValueError(f"__cuda_array_interface__ is malformed: {error!r}") from error
+    if interface.get("mask") is not None:
+        raise BufferError(
+            "__cuda_array_interface__ has a mask, which would be lost; apply it first"
+        )
+    if not re.fullmatch(r"[<|=]([iu][1248]|f[248]|c8|c16|b1)", typestr):
+        raise BufferError(f"the typestr {typestr!r} is not one little-endian number; cast it")
+    size = int(typestr[2:])
+    strides = interface.get("strides")
+    if strides is not None:
+        if len(strides) != len(shape):
+            raise ValueError(f"the strides {strides} do not suit the shape {shape}")
+        if any(step % size and extent > 1 for step, extent in zip(strides, shape, strict=True)):
+            raise BufferError(f"the strides {strides} are not whole elements of {size} bytes")
+        strides = tuple(step // size for step in strides)
+    if interface.get("stream") == 0:
+        raise ValueError("__cuda_array_interface__ forbids the stream 0; use 1 or 2")
+    if stream != _NO_ORDER:
+        stream = interface.get("stream") or stream
+    dtype = _DTYPE_CODES[typestr[1]], 8 * size
+    device = _CUDA, _gpu_of(address)
+    return _native.from_address(
+        source, address or 0, device, dtype, shape, strides, read_only, stream
+    )

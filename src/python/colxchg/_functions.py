@@ -1,0 +1,88 @@
+"""Copies, and columns made of other columns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from . import _native
+from ._arguments import CudaStream, Device
+from ._column import Column
+
+# The modes of copy.c.
+_TRACKED, _UNTRACKED, _PREPARE = range(3)
+_ARROW_METHODS = (
+    "__arrow_c_array__",
+    "__arrow_c_device_array__",
+    "__arrow_c_stream__",
+    "__arrow_c_device_stream__",
+)
+
+
+def copy(dst: object, src: object, *, stream: CudaStream = None, track: bool = True) -> None:
+    """Copies each element of `src` to the same index of `dst`, between any layouts and devices.
+
+    Both are Columns, or anything that `from_dlpack` takes, of one shape and dtype. Without a
+    `stream`, the copy runs on the destination's current stream by its DLPack exchange table, else
+    on the source's, else on the legacy stream; and a write into a foreign object whose stream
+    cannot be learnt is complete on return.
+
+    With `track=False` the copy is only queued on `stream`: it waits for nothing, and the caller
+    keeps both tensors alive. That can be captured in a CUDA graph, after `prepare_copy`.
+    """
+    if not track and stream is None:
+        raise ValueError("an untracked copy is ordered only by its stream; pass one")
+    _native.copy(dst, src, stream, _TRACKED if track else _UNTRACKED)
+
+
+def prepare_copy(dst: object, src: object) -> None:
+    """Compiles and loads the kernel that `copy(dst, src)` would run on a GPU. Copies nothing."""
+    _native.copy(dst, src, None, _PREPARE)
+
+
+def _columns(items: Iterable[object], copy: bool | None, stream: CudaStream) -> tuple[Column, ...]:
+    policy = False if copy is False else None
+
+    def convert(item: object) -> Column:
+        if isinstance(item, Column):
+            # Its Arrow form may depend on its options.
+            return _native.from_arrow(item, copy=policy, stream=stream) if item._flags else item
+        is_arrow = any(hasattr(item, method) for method in _ARROW_METHODS)
+        importer = _native.from_arrow if is_arrow else _native.from_dlpack
+        return importer(item, copy=policy, stream=stream)
+
+    return tuple(map(convert, items))
+
+
+def from_children(
+    children: Mapping[str, object] | Iterable[object],
+    names: Iterable[str] | None = None,
+    *,
+    device: Device | None = None,
+    copy: bool | None = None,
+    stream: CudaStream = None,
+) -> Column:
+    """A table (a struct column) of Columns, tensors or Arrow arrays of one length.
+
+    They lie on one device, unless `device` names one. The names are a mapping's keys, else `names`,
+    else the children's own.
+    """
+    if isinstance(children, Mapping):
+        if names is not None:
+            raise ValueError("a mapping names its own children; pass no names")
+        names, children = children.keys(), children.values()
+    columns = _columns(children, copy, stream)
+    labels = None if names is None else tuple(names)
+    if labels is not None and len(labels) != len(columns):
+        raise ValueError(f"there are {len(labels)} names for {len(columns)} children")
+    return _native.compose(columns, device, copy, stream, labels)
+
+
+def from_chunks(
+    chunks: Iterable[object],
+    *,
+    device: Device | None = None,
+    copy: bool | None = None,
+    stream: CudaStream = None,
+) -> Column:
+    """One column whose chunks are these Columns, tensors or Arrow arrays, of one type."""
+    return _native.compose(_columns(chunks, copy, stream), device, copy, stream)

@@ -1,0 +1,128 @@
+"""Columns as the objects of NumPy and PyArrow, which are imported only when they are asked for."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from typing import TYPE_CHECKING, Any
+
+from . import _arguments, _native
+
+if TYPE_CHECKING:
+    from ._column import Column
+
+# Arrow's formats of times that NumPy holds exactly. A time zone would be lost, so it has none.
+_UNITS = {"s": "s", "m": "ms", "u": "us", "n": "ns"}
+_TIMES = (
+    {f"ts{letter}:": f"datetime64[{unit}]" for letter, unit in _UNITS.items()}
+    | {f"tD{letter}": f"timedelta64[{unit}]" for letter, unit in _UNITS.items()}
+    | {"tdD": "datetime64[D]", "tdm": "datetime64[ms]"}
+)
+
+
+def _require(name: str, column: Column) -> Any:
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise ImportError(
+            f"the values of a column of {column.type} are read through {name}; install it"
+        ) from error
+
+
+def prepare_arrow_consumers() -> None:
+    """Tells PyArrow of colxchg's extension type, if the process uses PyArrow."""
+    if f"{__package__}._pyarrow_dtype" not in sys.modules and sys.modules.get("pyarrow"):
+        importlib.import_module("._pyarrow_dtype", __package__)
+
+
+class _OneArray:
+    """Offers only the capsules, so that PyArrow does not call __arrow_array__ again."""
+
+    def __init__(self, column: Column) -> None:
+        self.__arrow_c_array__ = column.__arrow_c_array__
+
+
+def to_pyarrow(column: Column, wanted: Any) -> Any:
+    pyarrow = _require("pyarrow", column)
+    several = column.chunk_count > 1
+    array = pyarrow.chunked_array(column) if several else pyarrow.array(_OneArray(column))
+    return array if wanted is None or array.type == wanted else array.cast(wanted)
+
+
+def _leaf_format(column: Column) -> str:
+    """The format beneath any fixed-size lists; empty for a tensor."""
+    column = column[:0] if column.format else column
+    while (column.format or "").startswith("+w:"):
+        column = column.child(0)
+    return column.format or ""
+
+
+def _host_tensor(column: Column, copy: bool | None) -> Column | None:
+    """None if the rows are not numbers of one shape, or have a null that nothing fills."""
+    try:
+        column.explain()
+    except BufferError:
+        return None
+    return column.to_tensor(device="cpu", copy=copy)
+
+
+def _read_tensor(tensor: Column, copy: bool | None) -> Any:
+    numpy = _require("numpy", tensor)
+    narrow = (
+        tensor.type == "bfloat16" or tensor.type.startswith("float8") and "x" not in tensor.type
+    )
+    if not narrow:
+        # NumPy is at ease with negative strides, which this policy shares.
+        return numpy.from_dlpack(tensor.with_options(copy=False))
+    if copy is False:
+        raise ValueError(f"NumPy has no {tensor.type}, and widening it to float32 is a copy")
+    bits = 16 if tensor.type == "bfloat16" else 8
+    raw = numpy.from_dlpack(
+        _native.from_address(
+            tensor, tensor.address or 0, (1, 0), (1, bits), tensor.shape, tensor.strides, True, None
+        )
+    )
+    if bits == 8:
+        return raw.view(getattr(_require("ml_dtypes", tensor), tensor.type)).astype(numpy.float32)
+    return numpy.asarray(raw.astype(numpy.uint32) << 16).view(numpy.float32)
+
+
+def _numbers(column: Column, leaf: str, copy: bool | None) -> Any:
+    if leaf.startswith("+") or leaf.startswith("t") and leaf not in _TIMES:
+        return None
+    tensor = _host_tensor(column, copy)
+    return None if tensor is None else _read_tensor(tensor, copy)
+
+
+def to_list(column: Column) -> list[Any]:
+    column = column._with_options(None, 0, column._fill)
+    leaf = _leaf_format(column)
+    numbers = None if leaf.startswith("t") else _numbers(column, leaf, None)
+    if numbers is None:
+        return list(to_pyarrow(column, None).to_pylist())
+    return list(numbers.tolist()) if numbers.ndim else [numbers.item()]
+
+
+def to_numpy(column: Column, dtype: Any, copy: bool | None) -> Any:
+    numpy = _require("numpy", column)
+    copy = _arguments.POLICIES[column._copy] if copy is None else bool(copy)
+    leaf = _leaf_format(column)
+    try:
+        array = _numbers(column, leaf, copy)
+    except BufferError as error:
+        # NumPy's protocol has another exception than DLPack's for a refused copy.
+        if copy is False:
+            raise ValueError(str(error)) from error
+        raise
+    if array is None:
+        if copy is False:
+            raise ValueError(f"this column of {column.type} becomes objects, which is a copy")
+        array = numpy.fromiter(column, object, len(column))
+    elif leaf in _TIMES:
+        wide = numpy.asarray(array, numpy.int64, copy=False if copy is False else None)
+        array = wide.view(_TIMES[leaf])
+    return (
+        array
+        if dtype is None
+        else numpy.asarray(array, dtype, copy=False if copy is False else None)
+    )

@@ -1,0 +1,39 @@
+"""Pickling. Stored pickles name `load`, so it keeps its name, its module and its arguments."""
+
+from __future__ import annotations
+
+from pickle import PickleBuffer
+from typing import TYPE_CHECKING, Any
+
+from . import _arguments, _native
+
+if TYPE_CHECKING:
+    from ._column import Column
+
+
+def reduce(column: Column, protocol: int) -> tuple[Any, ...]:
+    header, data = (memoryview(part) for part in _native.serialize(column))
+    plain = bytes if data.readonly else bytearray
+    options = _arguments.POLICIES[column._copy], column._flags, column._fill
+    payload = PickleBuffer(data) if protocol >= 5 else plain(data)
+    return load, (bytes(header), payload, column.__dlpack_device__(), options)
+
+
+def load(
+    header: bytes, data: Any, device: tuple[int, int], options: tuple[bool | None, int, Any]
+) -> Column:
+    """The column on the device that it came from, or on the CPU if this process lacks that."""
+    copy, flags, fill = options
+    if flags & ~sum(_arguments.FLAGS.values()):
+        raise ValueError(f"the pickled column has the unknown export flags {flags:#x}")
+    column = _native.deserialize(
+        _native.from_dlpack(header), _native.from_dlpack(PickleBuffer(data).raw())
+    )
+    kind, index = _arguments.parse_device(device)
+    try:
+        present = index < _native.device_count(kind)
+    except RuntimeError:
+        present = False
+    if present:
+        column = column.to(device)
+    return column._with_options(copy, flags, _arguments.parse_fill(fill))

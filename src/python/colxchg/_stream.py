@@ -1,0 +1,103 @@
+"""The Stream class."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import weakref
+from typing import Self
+
+from . import _arguments, _native, _peers
+from ._arguments import CudaStream, Device
+from ._column import Column
+
+_prefetching: weakref.WeakSet[Stream] = weakref.WeakSet()
+
+
+class Stream:
+    """Batches of one Arrow type, read lazily, once and in order, by one thread at a time.
+
+    Iterate it for Columns, or pass it to any consumer of Arrow streams.
+
+    source: a Column, a stream capsule, or an object that offers one.
+    device, copy: each batch is moved as by `Column.to`.
+    prefetch: a thread reads and moves up to this many batches ahead, on a CUDA stream of its own.
+    stream: without a prefetch, the CUDA stream on which iteration and `collect` move batches.
+    count_nulls, cudf: as in `Column.with_options`, for the batches that a consumer reads.
+    """
+
+    __module__ = "colxchg"
+
+    def __init__(
+        self,
+        source: object,
+        /,
+        *,
+        device: Device | None = None,
+        prefetch: int = 0,
+        copy: bool | None = None,
+        stream: CudaStream = None,
+        count_nulls: bool = False,
+        cudf: bool = False,
+    ) -> None:
+        if prefetch < 0:
+            raise ValueError(f"prefetch is {prefetch}; pass a number of batches, or 0 for none")
+        self._device = None if device is None else _arguments.parse_device(device)
+        self._copy = copy
+        self._stream = stream
+        self._flags = _arguments.pack_flags(count_nulls=count_nulls, cudf=cudf)
+        self._reader = _native.Reader(source)
+        if prefetch:
+            self._reader.prefetch(prefetch, self._device, copy)
+            self._copy = False if copy is False else None
+            _prefetching.add(self)
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Column:
+        batch = self._reader.read(False, self._device, self._copy, self._stream)
+        if batch is None:
+            raise StopIteration
+        return batch
+
+    def collect(self) -> Column:
+        """All the remaining batches, as the chunks of one column."""
+        return self._reader.read(True, self._device, self._copy, self._stream)
+
+    def close(self) -> None:
+        """Releases the source. Batches that were read stay valid."""
+        self._reader.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __arrow_c_schema__(self) -> object:
+        """The type of the batches, in a capsule."""
+        _peers.prepare_arrow_consumers()
+        return self._reader.schema()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """Hands the remaining batches to a consumer, on the host."""
+        _peers.prepare_arrow_consumers()
+        return self._reader.export(False, None, self._copy, self._flags)
+
+    def __arrow_c_device_stream__(
+        self, requested_schema: object = None, **kwargs: object
+    ) -> object:
+        """Hands the remaining batches to a consumer, on the stream's device."""
+        _arguments.refuse_keywords(kwargs)
+        _peers.prepare_arrow_consumers()
+        return self._reader.export(True, self._device, self._copy, self._flags)
+
+
+@atexit.register
+def _stop_threads() -> None:
+    """A prefetching thread may be running Python code, so it is joined while it still can."""
+    for stream in list(_prefetching):
+        # One that a daemon thread is still reading cannot be closed.
+        with contextlib.suppress(RuntimeError):
+            stream.close()

@@ -1,0 +1,37 @@
+/* The extension module colxchg._native. */
+#include "binding.h"
+
+struct names names;
+struct package package;
+
+static PyObject *configure(PyObject *Py_UNUSED(module), PyObject *args) {
+  struct package given;
+  if (!PyArg_ParseTuple(args, "O!OOO", &PyType_Type, &given.column_type, &given.parse_device,
+                        &given.parse_stream, &given.import_interface))
+    return NULL;
+  if (!PyType_IsSubtype((PyTypeObject *)given.column_type, handle_type))
+    return refuse_type(given.column_type, "a subclass of Handle");
+  /* The tuple holds all four for the life of the process. */
+  Py_INCREF(args);
+  package = given;
+  Py_RETURN_NONE;
+}
+
+static bool intern_names(void) {
+#define INTERN_NAME(name) (names.name = PyUnicode_InternFromString(#name)) &&
+  return NAMES(INTERN_NAME) true;
+}
+
+PyMODINIT_FUNC PyInit__native(void) {
+  static PyMethodDef functions[] = {{"configure", configure, METH_VARARGS}, {NULL}};
+  static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "colxchg._native",
+                                   "The binding to libcolxchg.", -1, functions};
+  PyObject *module = PyModule_Create(&definition);
+  stream_guard_init();
+  if (module && !(intern_names() && handle_init(module) && tensor_import_init(module) &&
+                  tensor_export_init() && buffer_init(module) && arrow_import_init(module) &&
+                  reader_init(module) && PyModule_AddFunctions(module, copy_functions) == 0 &&
+                  PyModule_AddFunctions(module, runtime_functions) == 0))
+    Py_CLEAR(module);
+  return module;
+}

@@ -1,0 +1,143 @@
+/* The library's stream as an object, beneath colxchg.Stream. */
+#include "binding.h"
+
+struct reader {
+  PyObject_HEAD
+  colxchg_stream *stream; /* NULL once it is closed or exported */
+  bool busy;              /* a call is under way without the GIL */
+};
+
+static bool is_idle(const struct reader *reader) {
+  if (reader->busy)
+    PyErr_SetString(PyExc_RuntimeError,
+                    "the stream is being read; use it from one thread at a time");
+  return !reader->busy;
+}
+
+static bool is_usable(const struct reader *reader) {
+  if (!reader->stream)
+    PyErr_SetString(PyExc_ValueError,
+                    "the stream was closed or handed to a consumer; it can be read only once");
+  return reader->stream && is_idle(reader);
+}
+
+#define WHILE_BUSY(reader, statement)                                                              \
+  do {                                                                                             \
+    (reader)->busy = true;                                                                         \
+    WITHOUT_GIL(statement);                                                                        \
+    (reader)->busy = false;                                                                        \
+  } while (0)
+
+static colxchg_stream *open_source(PyObject *source) {
+  const struct handle *handle = handle_of(source);
+  colxchg_stream *stream = NULL;
+  colxchg_status status = COLXCHG_OK;
+  struct call call;
+  if (!handle) return arrow_open_stream(source);
+  if (!call_begin(&call, handle, NULL, NULL, NULL)) return NULL;
+  WITHOUT_GIL(status =
+                  colxchg_stream_from_column(handle->column, &call.options, &stream, &call.error));
+  if (status) call_fail(&call.error, status);
+  return stream;
+}
+
+static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
+  PyObject *source = NULL;
+  if (!PyArg_ParseTuple(args, "O", &source)) return NULL;
+  PyObject *self = PyType_GenericAlloc(type, 0);
+  if (self && !(((struct reader *)self)->stream = open_source(source))) Py_CLEAR(self);
+  return self;
+}
+
+static void release(struct reader *reader) {
+  colxchg_stream *stream = reader->stream;
+  reader->stream = NULL;
+  /* Once the interpreter has ended, a thread that waits for the GIL could never be joined. */
+  if (stream && Py_IsInitialized()) WITHOUT_GIL(colxchg_stream_release(stream));
+}
+
+static void destroy(PyObject *self) {
+  PyTypeObject *type = Py_TYPE(self);
+  KEEPING_EXCEPTION(release((struct reader *)self));
+  PyObject_Free(self);
+  Py_DECREF(type);
+}
+
+static PyObject *close_stream(PyObject *self, PyObject *Py_UNUSED(unused)) {
+  if (!is_idle((struct reader *)self)) return NULL;
+  release((struct reader *)self);
+  Py_RETURN_NONE;
+}
+
+static PyObject *read_batches(PyObject *self, PyObject *args) {
+  struct reader *reader = (struct reader *)self;
+  PyObject *device = NULL, *copy = NULL, *stream = NULL;
+  int all = 0;
+  colxchg_column *column = NULL;
+  colxchg_status status = COLXCHG_OK;
+  struct call call;
+  if (!PyArg_ParseTuple(args, "pOOO", &all, &device, &copy, &stream) ||
+      !call_begin(&call, NULL, device, copy, stream) || !is_usable(reader))
+    return NULL;
+  WHILE_BUSY(reader, status = (all ? colxchg_stream_collect : colxchg_stream_next)(
+                         reader->stream, &call.options, &column, &call.error));
+  return status || column ? call_finish(&call, status, column, NULL) : Py_NewRef(Py_None);
+}
+
+static PyObject *prefetch(PyObject *self, PyObject *args) {
+  struct reader *reader = (struct reader *)self;
+  PyObject *device = NULL, *copy = NULL;
+  int depth = 0;
+  colxchg_stream *ahead = NULL;
+  colxchg_status status = COLXCHG_OK;
+  struct call call;
+  if (!PyArg_ParseTuple(args, "iOO", &depth, &device, &copy) ||
+      !call_begin(&call, NULL, device, copy, NULL) || !is_usable(reader))
+    return NULL;
+  WHILE_BUSY(reader, status = colxchg_stream_prefetch(reader->stream, depth, &call.options, &ahead,
+                                                      &call.error));
+  if (status) return call_fail(&call.error, status);
+  reader->stream = ahead;
+  Py_RETURN_NONE;
+}
+
+static PyObject *schema(PyObject *self, PyObject *Py_UNUSED(unused)) {
+  const struct reader *reader = (struct reader *)self;
+  void *out = NULL;
+  colxchg_error error;
+  PyObject *capsule = is_usable(reader) ? capsule_new(CAPSULE_SCHEMA, &out) : NULL;
+  const colxchg_status status = capsule ? colxchg_stream_schema(reader->stream, out, &error) : 0;
+  if (!status) return capsule;
+  Py_DECREF(capsule);
+  return call_fail(&error, status);
+}
+
+static PyObject *export_stream(PyObject *self, PyObject *args) {
+  struct reader *reader = (struct reader *)self;
+  PyObject *device = NULL, *copy = NULL;
+  int on_device = 0;
+  unsigned long long flags = 0;
+  struct call call;
+  if (!PyArg_ParseTuple(args, "pOOK", &on_device, &device, &copy, &flags) ||
+      !call_begin(&call, NULL, device, copy, NULL) || !is_usable(reader))
+    return NULL;
+  call.options.flags = flags;
+  PyObject *capsule = stream_guard_export(reader->stream, &call, on_device);
+  if (capsule) reader->stream = NULL;
+  return capsule;
+}
+
+bool reader_init(PyObject *module) {
+  static PyMethodDef methods[] = {
+      {"read", read_batches, METH_VARARGS},    {"prefetch", prefetch, METH_VARARGS},
+      {"export", export_stream, METH_VARARGS}, {"schema", schema, METH_NOARGS},
+      {"close", close_stream, METH_NOARGS},    {NULL}};
+  static PyType_Slot slots[] = {
+      {Py_tp_new, create}, {Py_tp_dealloc, destroy}, {Py_tp_methods, methods}, {0}};
+  static PyType_Spec spec = {"colxchg._native.Reader", sizeof(struct reader), 0, Py_TPFLAGS_DEFAULT,
+                             slots};
+  PyObject *type = PyType_FromSpec(&spec);
+  const bool good = type && PyModule_AddType(module, (PyTypeObject *)type) == 0;
+  Py_XDECREF(type);
+  return good;
+}

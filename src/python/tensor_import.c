@@ -1,0 +1,257 @@
+/* from_dlpack: a producer's exchange table, its __dlpack__, or a bare capsule. */
+#include "binding.h"
+
+#include <string.h>
+
+/* What a producer's type offers. Looking for an attribute that is absent costs more than a whole
+ * import, so the answers for the last few types are kept. */
+struct producer {
+  PyObject *type;
+  const DLPackExchangeAPI *table;
+  bool has_dlpack;
+  bool is_numpy; /* takes no stream, so its device need not be asked for */
+  bool is_lazy;  /* as PyTorch: a tensor may be negated, conjugated or tracked by a flag */
+};
+
+enum { REMEMBERED_TYPES = 16 };
+static struct producer producers[REMEMBERED_TYPES];
+static int next_producer;
+
+/* The keywords of __dlpack__, by how many are passed. */
+static PyObject *keyword_sets[4], *version;
+
+static const DLPackExchangeAPI *table_in(PyObject *capsule) {
+  if (!capsule || !PyCapsule_IsValid(capsule, "dlpack_exchange_api")) return NULL;
+  const DLPackExchangeAPIHeader *header = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
+  while (header && header->version.major != DLPACK_MAJOR_VERSION) header = header->prev_api;
+  const DLPackExchangeAPI *table = (const DLPackExchangeAPI *)header;
+  return table && table->managed_tensor_from_py_object_no_sync && table->current_work_stream ? table
+                                                                                             : NULL;
+}
+
+static bool find_producer(PyObject *type, struct producer *out) {
+  for (int i = 0; i < REMEMBERED_TYPES; i++)
+    if (producers[i].type == type) return *out = producers[i], true;
+  PyObject *capsule = NULL, *label = PyObject_Repr(type);
+  if (!label || !find_attribute(type, names.__dlpack_c_exchange_api__, &capsule)) {
+    Py_XDECREF(label);
+    return false;
+  }
+  *out = (struct producer){
+      .type = Py_NewRef(type),
+      .table = table_in(capsule),
+      .has_dlpack = PyObject_HasAttr(type, names.__dlpack__),
+      .is_numpy = PyUnicode_CompareWithASCIIString(label, "<class 'numpy.ndarray'>") == 0,
+      .is_lazy = PyObject_HasAttr(type, names.resolve_neg)};
+  PyObject *forgotten = producers[next_producer].type;
+  producers[next_producer] = *out;
+  next_producer = (next_producer + 1) % REMEMBERED_TYPES;
+  Py_XDECREF(forgotten);
+  Py_XDECREF(capsule);
+  Py_DECREF(label);
+  return true;
+}
+
+static colxchg_column *take(void *tensor, bool legacy, struct call *call) {
+  const DLManagedTensorVersioned *versioned = tensor;
+  int32_t device_type = COLXCHG_DEVICE_CPU;
+  if (legacy)
+    device_type = (int32_t)((DLManagedTensor *)tensor)->dl_tensor.device.device_type;
+  else if (versioned->version.major == DLPACK_MAJOR_VERSION)
+    device_type = (int32_t)versioned->dl_tensor.device.device_type;
+  colxchg_column *column = NULL;
+  colxchg_status status = COLXCHG_OK;
+  WITHOUT_GIL_IF(
+      !call_stays_on_cpu(call, device_type),
+      status = legacy ? colxchg_from_dlpack_legacy(tensor, &call->options, &column, &call->error)
+                      : colxchg_from_dlpack(tensor, &call->options, &column, &call->error));
+  if (status) call_fail(&call->error, status);
+  return column;
+}
+
+static colxchg_column *take_or_delete(DLManagedTensorVersioned *tensor, struct call *call) {
+  colxchg_column *column = take(tensor, false, call);
+  if (!column && tensor->deleter) KEEPING_EXCEPTION(tensor->deleter(tensor));
+  return column;
+}
+
+static colxchg_column *from_capsule(PyObject *capsule, struct call *call) {
+  const char *name = PyCapsule_CheckExact(capsule) ? PyCapsule_GetName(capsule) : NULL;
+  const bool is_versioned = name && strcmp(name, "dltensor_versioned") == 0;
+  if (!is_versioned && (!name || strcmp(name, "dltensor") != 0)) {
+    PyErr_Format(PyExc_ValueError, "%R is not an unused DLPack capsule; export the tensor again",
+                 capsule);
+    return NULL;
+  }
+  void *tensor = PyCapsule_GetPointer(capsule, name);
+  /* It is marked before the GIL is dropped, so that no other thread takes it too. */
+  PyCapsule_SetName(capsule, is_versioned ? "used_dltensor_versioned" : "used_dltensor");
+  colxchg_column *column = take(tensor, !is_versioned, call);
+  if (!column) PyCapsule_SetName(capsule, name);
+  return column;
+}
+
+/* The `stream` that __dlpack__ is given. */
+static PyObject *stream_for(PyObject *object, const struct call *call) {
+  PyObject *pair = NULL, *method = NULL;
+  int type = COLXCHG_DEVICE_CPU, id = 0;
+  if (!find_attribute(object, names.__dlpack_device__, &method)) return NULL;
+  const bool good =
+      !method || ((pair = PyObject_CallNoArgs(method)) && PyArg_Parse(pair, "(ii)", &type, &id));
+  Py_XDECREF(method);
+  Py_XDECREF(pair);
+  if (!good) return NULL;
+  if (type != COLXCHG_DEVICE_CUDA && type != COLXCHG_DEVICE_CUDA_MANAGED) Py_RETURN_NONE;
+  if (call->options.flags & COLXCHG_FLAG_NO_SYNC) return PyLong_FromLong(-1);
+  return call->options.stream ? PyLong_FromVoidPtr(call->options.stream) : PyLong_FromLong(1);
+}
+
+static colxchg_column *from_method(PyObject *object, bool is_numpy, struct call *call) {
+  PyObject *stream = is_numpy ? Py_NewRef(Py_None) : stream_for(object, call);
+  if (!stream) return NULL;
+  PyObject *args[] = {object, stream, version, Py_False};
+  PyObject *capsule = PyObject_VectorcallMethod(
+      names.__dlpack__, args, 1, keyword_sets[call->options.copy == COLXCHG_COPY_NEVER ? 3 : 2]);
+  if (!capsule && PyErr_ExceptionMatches(PyExc_TypeError)) {
+    PyErr_Clear();
+    capsule = PyObject_VectorcallMethod(names.__dlpack__, args, 1,
+                                        stream == Py_None ? NULL : keyword_sets[1]);
+  }
+  Py_DECREF(stream);
+  if (!capsule) return NULL;
+  colxchg_column *column = from_capsule(capsule, call);
+  KEEPING_EXCEPTION(Py_DECREF(capsule));
+  return column;
+}
+
+/* A table never synchronises, so it serves only where recording on the producer's current stream is
+ * all that is needed. Otherwise __dlpack__ orders the streams, or says what is wrong. */
+static colxchg_column *from_table(PyObject *object, const struct producer *producer,
+                                  struct call *call) {
+  const DLPackExchangeAPI *table = producer->table;
+  DLManagedTensorVersioned *tensor = NULL;
+  if (table->managed_tensor_from_py_object_no_sync(object, &tensor) == 0 && tensor) {
+    if (tensor->version.major != DLPACK_MAJOR_VERSION) return take_or_delete(tensor, call);
+    const DLDevice device = tensor->dl_tensor.device;
+    void *current = NULL;
+    if (device.device_type == kDLCPU || (call->options.flags & COLXCHG_FLAG_NO_SYNC))
+      return take_or_delete(tensor, call);
+    if (device.device_type == kDLCUDA &&
+        table->current_work_stream(kDLCUDA, device.device_id, &current) == 0 &&
+        (!call->has_stream || call->options.stream == current)) {
+      call->options.stream = current;
+      call->has_stream = true;
+      return take_or_delete(tensor, call);
+    }
+    if (tensor->deleter) KEEPING_EXCEPTION(tensor->deleter(tensor));
+  }
+  if (PyErr_Occurred() && !producer->has_dlpack) return NULL;
+  PyErr_Clear();
+  return from_method(object, false, call);
+}
+
+static int is_true(PyObject *result) {
+  const int truth = result ? PyObject_IsTrue(result) : -1;
+  Py_XDECREF(result);
+  return truth;
+}
+
+/* The tensor with its flags applied to its values, since DLPack would drop them. */
+static PyObject *resolve(PyObject *object, const struct call *call) {
+  const int tracked = is_true(PyObject_GetAttr(object, names.requires_grad));
+  if (tracked > 0)
+    PyErr_SetString(PyExc_BufferError,
+                    "the tensor requires a gradient, which cannot follow it; pass tensor.detach()");
+  if (tracked) return NULL;
+  PyObject *const steps[][2] = {{names.is_neg, names.resolve_neg},
+                                {names.is_conj, names.resolve_conj}};
+  Py_INCREF(object);
+  for (int i = 0; i < 2 && object; i++) {
+    const int lazy = is_true(call_method(object, steps[i][0]));
+    if (!lazy) continue;
+    if (lazy > 0 && call->options.copy == COLXCHG_COPY_NEVER)
+      PyErr_Format(
+          PyExc_BufferError,
+          "the tensor's %U() is true, so its memory does not hold its values; allow a copy, "
+          "or pass tensor.%U()",
+          steps[i][0], steps[i][1]);
+    PyObject *resolved = PyErr_Occurred() ? NULL : call_method(object, steps[i][1]);
+    Py_DECREF(object);
+    object = resolved;
+  }
+  return object;
+}
+
+static colxchg_column *from_column(colxchg_column *source, struct call *call) {
+  colxchg_column *column = NULL;
+  void *tensor = NULL;
+  colxchg_status status = COLXCHG_OK;
+  if (colxchg_column_view(source))
+    WITHOUT_GIL_IF(!call_stays_on_cpu(call, colxchg_column_device(source).type),
+                   status = colxchg_column_move(source, &call->options, &column, &call->error));
+  else
+    status = tensor_export(source, call, false, &tensor);
+  if (status) call_fail(&call->error, status);
+  if (!tensor) return column;
+  call->options.copy = COLXCHG_COPY_IF_NEEDED;
+  call->options.device = (colxchg_device){0, 0};
+  return take_or_delete(tensor, call);
+}
+
+/* Anything that offers __cuda_array_interface__; the package reads it. */
+static colxchg_column *from_interface(PyObject *object, struct call *call) {
+  PyObject *stream = (call->options.flags & COLXCHG_FLAG_NO_SYNC)
+                         ? PyLong_FromLong(-1)
+                         : PyLong_FromVoidPtr(call->options.stream);
+  PyObject *result = PyObject_CallFunction(package.import_interface, "ON", object, stream);
+  colxchg_column *column = result ? from_column(((struct handle *)result)->column, call) : NULL;
+  Py_XDECREF(result);
+  return column;
+}
+
+colxchg_column *tensor_import(PyObject *object, struct call *call) {
+  struct producer producer;
+  if (handle_of(object)) return from_column(handle_of(object)->column, call);
+  if (!find_producer((PyObject *)Py_TYPE(object), &producer)) return NULL;
+  if (!producer.has_dlpack && !producer.table) {
+    if (PyCapsule_CheckExact(object)) return from_capsule(object, call);
+    if (PyObject_CheckBuffer(object)) return buffer_import(object, call);
+    /* A proxy has the method although its type does not. */
+    if (!PyObject_HasAttr(object, names.__dlpack__)) return from_interface(object, call);
+  }
+  object = producer.is_lazy ? resolve(object, call) : Py_NewRef(object);
+  if (!object) return NULL;
+  colxchg_column *column = producer.table ? from_table(object, &producer, call)
+                                          : from_method(object, producer.is_numpy, call);
+  Py_DECREF(object);
+  return column;
+}
+
+static PyObject *from_dlpack(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count,
+                             PyObject *given) {
+  PyObject *const keys[] = {names.device, names.copy, names.stream, NULL};
+  PyObject *values[3] = {NULL};
+  struct call call;
+  if (!parse_keywords("from_dlpack", args, count, 1, given, keys, values) ||
+      !call_begin(&call, handle_of(args[0]), values[0], values[1], values[2]))
+    return NULL;
+  colxchg_column *column = tensor_import(args[0], &call);
+  return column ? handle_wrap(column, NULL) : NULL;
+}
+
+bool tensor_import_init(PyObject *module) {
+  static PyMethodDef functions[] = {
+      {"from_dlpack", METHOD(from_dlpack), METH_FASTCALL | METH_KEYWORDS,
+       "from_dlpack(obj, /, *, device=None, copy=None, stream=None)\n--\n\n"
+       "A tensor as a Column that shares its memory.\n\n"
+       "`obj` offers DLPack, the buffer protocol or __cuda_array_interface__, or is a DLPack\n"
+       "capsule. `device` moves the data. `copy` is True (always), False (never) or None (if\n"
+       "needed). The column is ready after the work that is queued on the producer's current\n"
+       "stream and on `stream`."},
+      {NULL}};
+  return (version = Py_BuildValue("ii", DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION)) &&
+         (keyword_sets[3] = PyTuple_Pack(3, names.stream, names.max_version, names.copy)) &&
+         (keyword_sets[2] = PyTuple_GetSlice(keyword_sets[3], 0, 2)) &&
+         (keyword_sets[1] = PyTuple_GetSlice(keyword_sets[3], 0, 1)) &&
+         PyModule_AddFunctions(module, functions) == 0;
+}

@@ -1,0 +1,148 @@
+"""Columns on CUDA, with no GPU library beside colxchg. These run under the simulator too."""
+
+import pickle
+
+import colxchg
+import numpy as np
+import pyarrow as pa
+import pytest
+from samples import every_layout, needs_gpu, reader, rows, versioned
+
+pytestmark = needs_gpu
+
+
+def on_gpu(values):
+    return colxchg.from_dlpack(np.asarray(values), device="cuda")
+
+
+@every_layout
+def test_a_slice_goes_to_the_gpu_through_device_capsules_and_back(array):
+    column = colxchg.from_arrow(array, device="cuda")[3:9]
+    column.validate()
+    before = colxchg.counters()["allocations"]
+    again = colxchg.from_arrow(column.__arrow_c_device_array__(), copy=False)
+    streamed = colxchg.from_arrow(column.__arrow_c_device_stream__(), copy=False)
+    assert colxchg.counters()["allocations"] == before
+    assert again.device == streamed.device == "cuda:0"
+    assert rows(again) == rows(streamed) == array[3:9].to_pylist()
+
+
+@every_layout
+def test_a_gpu_column_pickles_through_the_host_and_prints_as_on_it(array):
+    host = colxchg.from_arrow(array[1:])
+    loaded = pickle.loads(pickle.dumps(host.to("cuda"), 5))
+    assert rows(loaded) == array[1:].to_pylist()
+    assert repr(loaded) == repr(host).replace("'cpu'", "'cuda:0'")
+
+
+def test_a_gpu_tensor_pickles():
+    values = np.arange(24.0).reshape(4, 6)
+    loaded = pickle.loads(pickle.dumps(on_gpu(values)[1:]))
+    assert (loaded.device, loaded.read_only) == ("cuda:0", False)
+    assert np.asarray(loaded).tolist() == values[1:].tolist()
+
+
+def test_repr_moves_only_the_first_rows():
+    column = on_gpu(np.arange(1 << 22))
+    for shown in (column, colxchg.from_arrow(column)):
+        colxchg.trim()
+        held = colxchg.counters()["held_bytes"]
+        assert "[0, 1, 2, 3, 4, 5, ...]" in repr(shown)
+        assert colxchg.counters()["held_bytes"] - held < 8 * len(column) // 4
+
+
+def test_dl_device_brings_the_data_to_the_host_unless_copy_is_false():
+    column = on_gpu([1, 2, 3])
+    assert np.from_dlpack(column, device="cpu").tolist() == [1, 2, 3]
+    assert versioned(column, dl_device=(1, 0)).flags == 2
+    assert column.explain(device="cpu").reason == "device"
+    with pytest.raises(BufferError, match="cuda:0"):
+        column.__dlpack__(max_version=(1, 0), dl_device=(1, 0), copy=False)
+
+
+def test_dlpack_takes_the_streams_that_the_protocol_allows():
+    column = on_gpu([1, 2, 3])
+    for stream in (None, -1, 1, 2):
+        assert versioned(column, stream=stream).data == column.address
+    with pytest.raises(ValueError, match="stream 0"):
+        column.__dlpack__(stream=0)
+
+
+@pytest.mark.parametrize("device", ["cuda_host", "cuda_managed"])
+def test_numpy_reads_pinned_and_managed_memory_only_once_it_is_ready(device):
+    values = np.arange(1 << 20)
+    column = on_gpu(values).to(device)
+    seen = np.from_dlpack(column)
+    assert np.array_equal(seen[::-1], values[::-1])
+    assert seen.ctypes.data == column.address
+
+
+@pytest.mark.parametrize(("given", "passed"), [(None, 1), (0, 1), (1, 1), (2, 2), (-1, -1)])
+def test_a_cuda_producer_is_always_told_a_stream(given, passed):
+    column, asked = on_gpu([1, 2]), []
+
+    class Producer:
+        def __dlpack_device__(self):
+            return column.__dlpack_device__()
+
+        def __dlpack__(self, *, stream):
+            asked.append(stream)
+            return column.__dlpack__(stream=stream)
+
+    assert colxchg.from_dlpack(Producer(), stream=given).address == column.address
+    assert asked == [passed]
+
+
+def test_the_cuda_array_interface_is_shared_with_its_strides_and_flag(monkeypatch):
+    # The simulator cannot say which GPU owns an address.
+    monkeypatch.setattr("colxchg._cuda_interface._gpu_of", lambda address: 0)
+    base = on_gpu(np.arange(12, dtype=np.int32))
+
+    class Described:
+        __cuda_array_interface__ = {
+            "version": 3,
+            "data": (base.address, True),
+            "shape": (2, 3),
+            "strides": (4, 16),
+            "typestr": "<i4",
+            "stream": 1,
+        }
+
+    column = colxchg.from_dlpack(Described())
+    assert (column.address, column.device, column.read_only) == (base.address, "cuda:0", True)
+    assert list(column) == [[0, 4, 8], [1, 5, 9]]
+    assert colxchg.from_dlpack(Described(), device="cpu").device == "cpu"
+
+
+def test_a_write_into_a_foreign_object_is_complete_on_return():
+    values = np.arange(1 << 20)
+    pinned = np.from_dlpack(colxchg.from_dlpack(np.zeros_like(values), device="cuda_host"))
+    colxchg.copy(pinned, on_gpu(values))
+    assert np.array_equal(pinned[::-1], values[::-1])
+
+
+def test_nulls_are_filled_on_the_gpu():
+    column = colxchg.from_arrow(pa.array([1.5, None, 3.0]), device="cuda")
+    filled = column.to_tensor(fill=-1)
+    assert (filled.device, list(filled)) == ("cuda:0", [1.5, -1.0, 3.0])
+    assert list(column.validity()) == [True, False, True]
+
+
+@pytest.mark.parametrize("prefetch", [0, 2])
+def test_a_stream_moves_a_python_producer_s_batches_to_the_gpu(prefetch):
+    batches = list(colxchg.Stream(reader(5), device="cuda", prefetch=prefetch))
+    assert [batch.device for batch in batches] == ["cuda:0"] * 5
+    assert [list(batch["n"]) for batch in batches] == [[n, n] for n in range(5)]
+    whole = colxchg.from_arrow(colxchg.Stream(reader(3), device="cuda", prefetch=prefetch))
+    assert (whole.device, whole.chunk_count) == ("cuda:0", 3)
+    assert list(whole["n"]) == [0, 0, 1, 1, 2, 2]
+
+
+def test_trim_gives_back_released_memory():
+    colxchg.trim()
+    held = colxchg.counters()["held_bytes"]
+    column = on_gpu(np.zeros(1 << 20))
+    assert colxchg.counters()["held_bytes"] >= held + (8 << 20)
+    del column
+    colxchg.trim()
+    assert colxchg.counters()["held_bytes"] <= held
