@@ -87,11 +87,10 @@ def consume(name, module, column):
     if name == "duckdb":
         result = pa.table(module.from_arrow(colxchg.from_children({"x": column})))["x"]
         return result.to_pylist(), first_value(result)
+    if name == "nanoarrow" and column.type == "string_view":
+        pytest.skip("nanoarrow 0.9 crashes on string views, even straight from PyArrow")
     result = {"pyarrow": "array", "polars": "Series", "nanoarrow": "Array"}[name]
     result = getattr(module, result)(column)
-    if name == "nanoarrow" and column.type == "string_view":
-        # nanoarrow 0.9 crashes when it exports string views again, whoever made them.
-        return result.to_pylist(), module.c_array(column).buffers[-2]
     address = first_value([result] if name == "pyarrow" else result)
     if column.type == "bfloat16":
         return list(colxchg.from_arrow(result)), address
