@@ -1,0 +1,79 @@
+"""Each way of installing gives a package that works alone, outside the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+SOURCES = ["CMakeLists.txt", "pyproject.toml", "cmake", "include", "kernels", "pkgconfig", "src"]
+USE = """
+import array, importlib.metadata, pickle, sys, colxchg
+column = colxchg.from_arrow(colxchg.from_dlpack(array.array("i", [1, 2, 3])))
+assert "[2, 3]" in repr(pickle.loads(pickle.dumps(column[1:])))
+assert colxchg.get_library().startswith(sys.prefix) and "colxchg_copy" in colxchg.get_cdef()
+assert importlib.metadata.version("colxchg") == colxchg.__version__
+assert all("extra" in need for need in importlib.metadata.requires("colxchg"))
+try:
+    list(column)
+except ImportError as error:
+    print(error)
+"""
+# The optimiser has no part in packaging, and takes most of a build's time.
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | {
+    "SKBUILD_CMAKE_BUILD_TYPE": "None"
+}
+
+
+def run(*command, cwd):
+    result = subprocess.run(
+        command, cwd=cwd, env=ENVIRONMENT, capture_output=True, text=True, check=False
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.fixture
+def clone(tmp_path):
+    folder = tmp_path / "clone"
+    folder.mkdir()
+    for name in SOURCES:
+        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, folder / name)
+    return folder
+
+
+def install_and_use(requirement, clone):
+    outside = clone.parent
+    python = outside / "environment" / "bin" / "python"
+    run(sys.executable, "-m", "venv", "--without-pip", outside / "environment", cwd=outside)
+    run(sys.executable, "-m", "pip", "--python", python, "install", requirement, cwd=clone)
+    shutil.rmtree(clone)
+    assert "numpy; install it" in run(python, "-c", USE, cwd=outside)
+    assert "kernel cache" in run(python, "-m", "colxchg", cwd=outside)
+
+
+def test_pip_installs_a_clone(clone):
+    install_and_use(".", clone)
+
+
+def test_pip_installs_from_git(clone):
+    if not shutil.which("git"):
+        pytest.skip("git is not installed")
+    author = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
+    for command in (["init"], ["add", "."], [*author, "commit", "--no-verify", "-m", "Sources"]):
+        run("git", *command, cwd=clone)
+    install_and_use(f"git+file://{clone}", clone)
+
+
+def test_a_wheel_has_the_stable_abi_and_installs(clone):
+    run(sys.executable, "-m", "pip", "wheel", "-w", "..", ".", cwd=clone)
+    (wheel,) = clone.parent.glob("colxchg-*-cp311-abi3-*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        names = set(archive.namelist())
+    assert {"colxchg/py.typed", "colxchg/_native.pyi", "colxchg/include/dlpack/dlpack.h"} <= names
+    assert all(name.startswith("colxchg") for name in names)
+    install_and_use(wheel, clone)

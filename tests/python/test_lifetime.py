@@ -1,0 +1,104 @@
+"""References, memory and threads."""
+
+import contextlib
+import gc
+import os
+import pickle
+import sys
+import threading
+import weakref
+from pathlib import Path
+
+import colxchg
+import numpy as np
+import pyarrow as pa
+import pytest
+
+
+def resident_bytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def assert_flat(action, count, watched):
+    def state():
+        references = [sys.getrefcount(item) for item in (*watched, colxchg.Column)]
+        return references, pa.total_allocated_bytes(), colxchg.counters()["live_bytes"]
+
+    for _ in range(2000):
+        action()
+    before, resident, blocks = state(), resident_bytes(), sys.getallocatedblocks()
+    for _ in range(count):
+        action()
+    assert state() == before
+    assert sys.getallocatedblocks() - blocks < count // 10
+    # The smallest leak, of one 16-byte block each time, is more than this.
+    assert resident_bytes() - resident < 8 * count + (1 << 18)
+
+
+@pytest.fixture(autouse=True)
+def _no_garbage_from_other_tests():
+    gc.collect()
+
+
+def test_a_million_round_trips_leave_memory_and_references_flat():
+    array = np.arange(12.0).reshape(3, 4)
+
+    def round_trip():
+        capsules = colxchg.from_dlpack(array).__arrow_c_device_array__()
+        np.from_dlpack(colxchg.from_arrow(capsules))
+
+    assert_flat(round_trip, 1_000_000, [array])
+
+
+def test_other_paths_unused_capsules_and_failures_leak_nothing():
+    array, raw, nulls, fill = np.arange(8)[::2], bytearray(8), pa.array([1.0, None]), 1e100
+
+    def exercise():
+        column = colxchg.from_dlpack(array, copy=False)
+        column.__dlpack__(), column.__dlpack__(max_version=(1, 0)), column.__arrow_c_stream__()
+        column.__arrow_c_array__(), column.__arrow_c_schema__(), repr(column)
+        colxchg.from_arrow(pa.chunked_array(column))
+        pickle.loads(pickle.dumps(colxchg.from_children({"x": raw}), 5))
+        colxchg.copy(array, colxchg.from_arrow(column))
+        colxchg.from_arrow(nulls).to_tensor(fill=fill)
+        for source in (array, raw):
+            with contextlib.suppress(BufferError):
+                colxchg.from_dlpack(source, device="rocm")
+        with contextlib.suppress(BufferError):
+            colxchg.from_arrow(nulls).__dlpack__()
+
+    assert_flat(exercise, 10_000, [array, raw, nulls, fill])
+
+
+def test_an_export_keeps_the_source_alive_and_no_longer():
+    array = np.arange(4)
+    alive = weakref.ref(array)
+    exported = pa.array(colxchg.from_dlpack(array)[1:])
+    del array
+    assert alive() is not None and exported.to_pylist() == [1, 2, 3]
+    del exported
+    assert alive() is None
+
+
+@pytest.mark.parametrize("copies", [False, True])
+def test_the_gil_is_dropped_for_a_copy_and_kept_for_sharing(copies):
+    source = np.zeros((1024, 1024))
+    source = source.T if copies else source
+    go, ran = threading.Event(), []
+    other = threading.Thread(target=lambda: go.wait() and ran.append(True))
+    colxchg.from_dlpack(source).__arrow_c_array__()
+    interval = sys.getswitchinterval()
+    # With switches put off, the other thread runs only if this one drops the GIL.
+    sys.setswitchinterval(1000)
+    try:
+        other.start()
+        go.set()
+        for _ in range(2000):
+            column = colxchg.from_arrow(colxchg.from_dlpack(source).__arrow_c_array__())
+            column.__dlpack__(max_version=(1, 0))
+            if ran:
+                break
+        assert bool(ran) == copies
+    finally:
+        sys.setswitchinterval(interval)
+        other.join()
