@@ -21,10 +21,10 @@ PyAPI_FUNC(PyObject *)
 #define NAMES(X)                                                                                   \
   X(copy)                                                                                          \
   X(device)                                                                                        \
-  X(stream) X(max_version) X(dl_device) X(requires_grad) X(is_neg) X(is_conj) X(resolve_neg)       \
-      X(resolve_conj) X(__dlpack__) X(__dlpack_device__) X(__dlpack_c_exchange_api__)              \
-          X(__arrow_c_array__) X(__arrow_c_device_array__) X(__arrow_c_stream__)                   \
-              X(__arrow_c_device_stream__)
+  X(stream)                                                                                        \
+  X(max_version) X(dl_device) X(requires_grad) X(is_neg) X(is_conj) X(resolve_neg) X(resolve_conj) \
+      X(__dlpack__) X(__dlpack_device__) X(__dlpack_c_exchange_api__) X(__arrow_c_array__)         \
+          X(__arrow_c_device_array__) X(__arrow_c_stream__) X(__arrow_c_device_stream__)
 #define DECLARE_NAME(name) PyObject *name;
 extern struct names { NAMES(DECLARE_NAME) } names;
 
@@ -32,6 +32,9 @@ extern struct names { NAMES(DECLARE_NAME) } names;
 extern struct package {
   PyObject *column_type, *parse_device, *parse_stream, *import_interface;
 } package;
+
+/* Py_RETURN_NONE, as newer headers define it, takes no reference, which 3.11 needs. */
+static inline PyObject *none(void) { return Py_NewRef(Py_None); }
 
 #define METHOD(function) ((PyCFunction)(void (*)(void))(function))
 

@@ -4,8 +4,7 @@
 #include <string.h>
 
 PyObject *text_object(const char *text) {
-  return text ? PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace")
-              : Py_NewRef(Py_None);
+  return text ? PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace") : none();
 }
 
 bool find_attribute(PyObject *object, PyObject *name, PyObject **out) {

@@ -48,7 +48,7 @@ static PyObject *copy_operands(const struct operand *dst, const struct operand *
     return PyErr_Format(PyExc_BufferError, "dst is read-only; copy into a writable tensor");
   colxchg_status status = COLXCHG_OK;
   WITHOUT_GIL(status = run(dst, src, mode, completes, call));
-  return status ? call_fail(&call->error, status) : Py_NewRef(Py_None);
+  return status ? call_fail(&call->error, status) : none();
 }
 
 static PyObject *copy(PyObject *Py_UNUSED(module), PyObject *args) {

@@ -67,7 +67,7 @@ static PyObject *tuple_of(int32_t count, const int64_t *values) {
 
 static PyObject *view(PyObject *self, PyObject *Py_UNUSED(unused)) {
   const colxchg_view *tensor = colxchg_column_view(column_of(self));
-  if (!tensor) Py_RETURN_NONE;
+  if (!tensor) return none();
   return Py_BuildValue("NNN", PyLong_FromVoidPtr(tensor->data),
                        tuple_of(tensor->ndim, tensor->shape),
                        tuple_of(tensor->ndim, tensor->strides));
@@ -148,7 +148,7 @@ static PyObject *act(PyObject *self, PyObject *stream, colxchg_device device,
   if (!call_begin(&call, NULL, NULL, NULL, stream)) return NULL;
   call.options.device = device;
   WITHOUT_GIL(status = action(column_of(self), &call.options, &call.error));
-  return status ? call_fail(&call.error, status) : Py_NewRef(Py_None);
+  return status ? call_fail(&call.error, status) : none();
 }
 
 static PyObject *validate(PyObject *self, PyObject *stream) {

@@ -14,7 +14,7 @@ static PyObject *configure(PyObject *Py_UNUSED(module), PyObject *args) {
   /* The tuple holds all four for the life of the process. */
   Py_INCREF(args);
   package = given;
-  Py_RETURN_NONE;
+  return none();
 }
 
 static bool intern_names(void) {

@@ -66,7 +66,7 @@ static void destroy(PyObject *self) {
 static PyObject *close_stream(PyObject *self, PyObject *Py_UNUSED(unused)) {
   if (!is_idle((struct reader *)self)) return NULL;
   release((struct reader *)self);
-  Py_RETURN_NONE;
+  return none();
 }
 
 static PyObject *read_batches(PyObject *self, PyObject *args) {
@@ -81,7 +81,7 @@ static PyObject *read_batches(PyObject *self, PyObject *args) {
     return NULL;
   WHILE_BUSY(reader, status = (all ? colxchg_stream_collect : colxchg_stream_next)(
                          reader->stream, &call.options, &column, &call.error));
-  return status || column ? call_finish(&call, status, column, NULL) : Py_NewRef(Py_None);
+  return status || column ? call_finish(&call, status, column, NULL) : none();
 }
 
 static PyObject *prefetch(PyObject *self, PyObject *args) {
@@ -98,7 +98,7 @@ static PyObject *prefetch(PyObject *self, PyObject *args) {
                                                       &call.error));
   if (status) return call_fail(&call.error, status);
   reader->stream = ahead;
-  Py_RETURN_NONE;
+  return none();
 }
 
 static PyObject *schema(PyObject *self, PyObject *Py_UNUSED(unused)) {

@@ -32,7 +32,7 @@ static PyObject *add_nvrtc_directory(PyObject *Py_UNUSED(module), PyObject *args
   colxchg_error error;
   if (!PyArg_ParseTuple(args, "y", &directory)) return NULL;
   const colxchg_status status = colxchg_nvrtc_add_directory(directory, &error);
-  return status ? call_fail(&error, status) : Py_NewRef(Py_None);
+  return status ? call_fail(&error, status) : none();
 }
 
 static PyObject *cache_directory(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
@@ -47,7 +47,7 @@ static PyObject *trim(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) 
   colxchg_error error;
   colxchg_status status = COLXCHG_OK;
   WITHOUT_GIL(status = colxchg_trim(&error));
-  return status ? call_fail(&error, status) : Py_NewRef(Py_None);
+  return status ? call_fail(&error, status) : none();
 }
 
 static PyObject *counter(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -66,7 +66,7 @@ static PyObject *set_thread_count(PyObject *Py_UNUSED(module), PyObject *args) {
     return PyErr_Format(PyExc_ValueError, "count is %d; pass 1 or more, or 0 for the default",
                         count);
   colxchg_set_thread_count(count);
-  Py_RETURN_NONE;
+  return none();
 }
 
 PyMethodDef runtime_functions[] = {

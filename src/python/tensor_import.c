@@ -17,8 +17,9 @@ enum { REMEMBERED_TYPES = 16 };
 static struct producer producers[REMEMBERED_TYPES];
 static int next_producer;
 
-/* The keywords of __dlpack__, by how many are passed. */
-static PyObject *keyword_sets[4], *version;
+/* The keywords of __dlpack__ are `stream`, `max_version` and `copy`: each range of them, by its
+ * start and its end. */
+static PyObject *keywords[2][4], *version;
 
 static const DLPackExchangeAPI *table_in(PyObject *capsule) {
   if (!capsule || !PyCapsule_IsValid(capsule, "dlpack_exchange_api")) return NULL;
@@ -101,21 +102,22 @@ static PyObject *stream_for(PyObject *object, const struct call *call) {
   Py_XDECREF(method);
   Py_XDECREF(pair);
   if (!good) return NULL;
-  if (type != COLXCHG_DEVICE_CUDA && type != COLXCHG_DEVICE_CUDA_MANAGED) Py_RETURN_NONE;
+  if (type != COLXCHG_DEVICE_CUDA && type != COLXCHG_DEVICE_CUDA_MANAGED) return none();
   if (call->options.flags & COLXCHG_FLAG_NO_SYNC) return PyLong_FromLong(-1);
   return call->options.stream ? PyLong_FromVoidPtr(call->options.stream) : PyLong_FromLong(1);
 }
 
 static colxchg_column *from_method(PyObject *object, bool is_numpy, struct call *call) {
-  PyObject *stream = is_numpy ? Py_NewRef(Py_None) : stream_for(object, call);
+  PyObject *stream = is_numpy ? none() : stream_for(object, call);
   if (!stream) return NULL;
-  PyObject *args[] = {object, stream, version, Py_False};
-  PyObject *capsule = PyObject_VectorcallMethod(
-      names.__dlpack__, args, 1, keyword_sets[call->options.copy == COLXCHG_COPY_NEVER ? 3 : 2]);
+  /* A stream of None is the default, and NumPy is quicker for not having to parse it. */
+  const int first = stream == Py_None, end = call->options.copy == COLXCHG_COPY_NEVER ? 3 : 2;
+  PyObject *args[] = {object, first ? object : stream, version, Py_False};
+  PyObject *capsule =
+      PyObject_VectorcallMethod(names.__dlpack__, args + first, 1, keywords[first][end]);
   if (!capsule && PyErr_ExceptionMatches(PyExc_TypeError)) {
     PyErr_Clear();
-    capsule = PyObject_VectorcallMethod(names.__dlpack__, args, 1,
-                                        stream == Py_None ? NULL : keyword_sets[1]);
+    capsule = PyObject_VectorcallMethod(names.__dlpack__, args, 1, first ? NULL : keywords[0][1]);
   }
   Py_DECREF(stream);
   if (!capsule) return NULL;
@@ -249,9 +251,11 @@ bool tensor_import_init(PyObject *module) {
        "needed). The column is ready after the work that is queued on the producer's current\n"
        "stream and on `stream`."},
       {NULL}};
-  return (version = Py_BuildValue("ii", DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION)) &&
-         (keyword_sets[3] = PyTuple_Pack(3, names.stream, names.max_version, names.copy)) &&
-         (keyword_sets[2] = PyTuple_GetSlice(keyword_sets[3], 0, 2)) &&
-         (keyword_sets[1] = PyTuple_GetSlice(keyword_sets[3], 0, 1)) &&
+  PyObject *all = keywords[0][3] = PyTuple_Pack(3, names.stream, names.max_version, names.copy);
+  return all && (keywords[0][1] = PyTuple_GetSlice(all, 0, 1)) &&
+         (keywords[0][2] = PyTuple_GetSlice(all, 0, 2)) &&
+         (keywords[1][2] = PyTuple_GetSlice(all, 1, 2)) &&
+         (keywords[1][3] = PyTuple_GetSlice(all, 1, 3)) &&
+         (version = Py_BuildValue("ii", DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION)) &&
          PyModule_AddFunctions(module, functions) == 0;
 }

@@ -37,6 +37,14 @@ def run(*command, cwd):
     return result.stdout
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _index(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("downloads")
+    command = [sys.executable, "-m", "pip", "download", "--no-deps", "--retries=0", "-d", folder]
+    if subprocess.run([*command, "scikit-build-core"], capture_output=True, check=False).returncode:
+        pytest.skip("pip cannot fetch the build's requirements")
+
+
 @pytest.fixture
 def clone(tmp_path):
     folder = tmp_path / "clone"
