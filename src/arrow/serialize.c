@@ -48,7 +48,14 @@ static void write_array(struct writer *writer, const struct array *array) {
 }
 
 static struct strided bytes_at(void *data, int64_t size) {
-  return (struct strided){data, DEVICE_CPU, DTYPE_BYTE, 1, 1, size, {size}, {1}};
+  return (struct strided){.data = data,
+                          .device = DEVICE_CPU,
+                          .dtype = DTYPE_BYTE,
+                          .rank = 1,
+                          .element_size = 1,
+                          .count = size,
+                          .shape = {size},
+                          .strides = {1}};
 }
 
 static colxchg_status write_arrow(struct writer *writer, colxchg_column *column,

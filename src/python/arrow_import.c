@@ -115,6 +115,8 @@ static PyObject *from_arrow(PyObject *Py_UNUSED(module), PyObject *const *args, 
   if (!call_begin(&call, handle, values[0], values[1], values[2])) return NULL;
   if (handle) return from_column(handle, &call);
   if (PyTuple_CheckExact(object)) return from_pair(object, &call);
+  colxchg_column *numbers = pyarrow_import_numbers(object, &call);
+  if (numbers) return handle_wrap(numbers, NULL);
   PyObject *pair = call_either(object, names.__arrow_c_device_array__, names.__arrow_c_array__);
   if (!pair) return may_try_stream(object) ? from_stream(object, &call) : NULL;
   PyObject *result = from_pair(pair, &call);

@@ -18,27 +18,27 @@ PyAPI_FUNC(PyObject *)
 
 /* The module serves one interpreter, so its objects are global. */
 
-#define NAMES(X)                                                                                   \
-  X(copy)                                                                                          \
-  X(device)                                                                                        \
-  X(stream)                                                                                        \
-  X(max_version) X(dl_device) X(requires_grad) X(is_neg) X(is_conj) X(resolve_neg) X(resolve_conj) \
-      X(__dlpack__) X(__dlpack_device__) X(__dlpack_c_exchange_api__) X(__arrow_c_array__)         \
-          X(__arrow_c_device_array__) X(__arrow_c_stream__) X(__arrow_c_device_stream__)
+/* clang-format off */
+#define NAMES(X) \
+  X(copy) X(device) X(stream) X(max_version) X(dl_device) \
+  X(__dlpack__) X(__dlpack_device__) X(__dlpack_c_exchange_api__) \
+  X(__arrow_c_array__) X(__arrow_c_device_array__) \
+  X(__arrow_c_stream__) X(__arrow_c_device_stream__) \
+  X(requires_grad) X(is_neg) X(is_conj) X(resolve_neg) X(resolve_conj) \
+  X(pyarrow) X(_export_to_c)
+/* clang-format on */
 #define DECLARE_NAME(name) PyObject *name;
 extern struct names { NAMES(DECLARE_NAME) } names;
 
-/* What the package supplies: the class of columns, and the parts that are better said in Python. */
-extern struct package {
-  PyObject *column_type, *parse_device, *parse_stream, *import_interface;
-} package;
+/* What the package supplies: the parts that are better said in Python. */
+extern struct package { PyObject *parse_device, *parse_stream, *import_interface; } package;
 
 /* Py_RETURN_NONE, as newer headers define it, takes no reference, which 3.11 needs. */
 static inline PyObject *none(void) { return Py_NewRef(Py_None); }
 
 #define METHOD(function) ((PyCFunction)(void (*)(void))(function))
 
-/* The base of colxchg.Column: a column, and the options of its exports. */
+/* A colxchg.Column: a column, and the options of its exports. */
 struct handle {
   PyObject_HEAD
   colxchg_column *column;
@@ -117,6 +117,8 @@ colxchg_status tensor_export(colxchg_column *column, struct call *call, bool leg
 PyObject *handle_dlpack(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *given);
 
 bool arrow_import_init(PyObject *module);
+/* NULL, with no exception, wherever the capsules must be used. */
+colxchg_column *pyarrow_import_numbers(PyObject *object, const struct call *call);
 /* The stream of a capsule, or of an object that offers one. */
 colxchg_stream *arrow_open_stream(PyObject *object);
 

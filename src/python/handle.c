@@ -1,4 +1,5 @@
-/* The base class of colxchg.Column: one thin method for each operation of the library. */
+/* The class colxchg.Column: one thin method for each operation of the library. _column.py adds the
+ * rest. */
 #include "binding.h"
 
 #include <structmember.h>
@@ -8,24 +9,19 @@ PyTypeObject *handle_type;
 static colxchg_column *column_of(PyObject *self) { return ((struct handle *)self)->column; }
 
 struct handle *handle_of(PyObject *object) {
-  return (PyObject *)Py_TYPE(object) == package.column_type ? (struct handle *)object : NULL;
+  return Py_TYPE(object) == handle_type ? (struct handle *)object : NULL;
 }
 
 PyObject *handle_wrap(colxchg_column *column, const struct handle *like) {
-  struct handle *handle =
-      (struct handle *)PyType_GenericAlloc((PyTypeObject *)package.column_type, 0);
+  struct handle *handle = PyObject_New(struct handle, handle_type);
   if (!handle) {
     KEEPING_EXCEPTION(colxchg_column_release(column));
     return NULL;
   }
-  /* It refers to nothing that the collector could follow. */
-  if (PyType_IS_GC(Py_TYPE((PyObject *)handle))) PyObject_GC_UnTrack(handle);
   handle->column = column;
-  if (like) {
-    handle->copy = like->copy;
-    handle->flags = like->flags;
-    handle->fill = Py_XNewRef(like->fill);
-  }
+  handle->copy = like ? like->copy : COLXCHG_COPY_IF_NEEDED;
+  handle->flags = like ? like->flags : 0;
+  handle->fill = like ? Py_XNewRef(like->fill) : NULL;
   return (PyObject *)handle;
 }
 
@@ -33,7 +29,7 @@ void handle_free(PyObject *self) {
   PyTypeObject *type = Py_TYPE(self);
   KEEPING_EXCEPTION(colxchg_column_release(column_of(self)));
   Py_XDECREF(((struct handle *)self)->fill);
-  ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
+  PyObject_Free(self);
   Py_DECREF(type);
 }
 
@@ -298,9 +294,9 @@ bool handle_init(PyObject *module) {
                                 {Py_tp_getset, properties},   {Py_tp_members, members},
                                 {Py_mp_length, length},       {0}};
   static PyType_Spec spec = {
-      "colxchg._native.Handle", sizeof(struct handle), 0,
+      "colxchg.Column", sizeof(struct handle), 0,
       Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
   handle_type = (PyTypeObject *)PyType_FromSpec(&spec);
-  return handle_type && PyModule_AddType(module, handle_type) == 0 &&
+  return handle_type && PyModule_AddObjectRef(module, "Handle", (PyObject *)handle_type) == 0 &&
          PyModule_AddFunctions(module, functions) == 0;
 }

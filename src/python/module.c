@@ -6,12 +6,10 @@ struct package package;
 
 static PyObject *configure(PyObject *Py_UNUSED(module), PyObject *args) {
   struct package given;
-  if (!PyArg_ParseTuple(args, "O!OOO", &PyType_Type, &given.column_type, &given.parse_device,
-                        &given.parse_stream, &given.import_interface))
+  if (!PyArg_ParseTuple(args, "OOO", &given.parse_device, &given.parse_stream,
+                        &given.import_interface))
     return NULL;
-  if (!PyType_IsSubtype((PyTypeObject *)given.column_type, handle_type))
-    return refuse_type(given.column_type, "a subclass of Handle");
-  /* The tuple holds all four for the life of the process. */
+  /* The tuple holds all three for the life of the process. */
   Py_INCREF(args);
   package = given;
   return none();

@@ -29,6 +29,16 @@ def test_a_column_behaves_as_a_sequence(array):
     assert np.asarray(column).tolist() == expected
 
 
+@pytest.mark.parametrize("kind", ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"])
+def test_pyarrow_s_numbers_come_in_as_by_their_capsules(kind):
+    whole = pa.array(np.arange(9, dtype=kind), mask=np.arange(9) == 4)
+    for array in (whole, whole[2:7], whole[:0], pa.array([], whole.type)):
+        quick, plain = from_arrow(array), from_arrow(array.__arrow_c_array__())
+        assert pa.field(quick).equals(pa.field(plain), check_metadata=True)
+        assert (repr(quick), pa.array(quick)) == (repr(plain), array)
+    assert pa.array(from_arrow(whole[2:])).buffers()[1].address == whole.buffers()[1].address
+
+
 def test_a_tensor_describes_itself():
     array = np.zeros((4, 6), np.float32)[:, ::2]
     column = from_dlpack(array)

@@ -1,5 +1,6 @@
 """Columns on CUDA, with no GPU library beside colxchg. These run under the simulator too."""
 
+import gc
 import pickle
 
 import colxchg
@@ -139,6 +140,7 @@ def test_a_stream_moves_a_python_producer_s_batches_to_the_gpu(prefetch):
 
 
 def test_trim_gives_back_released_memory():
+    gc.collect()
     colxchg.trim()
     held = colxchg.counters()["held_bytes"]
     column = on_gpu(np.zeros(1 << 20))

@@ -2,6 +2,8 @@
 
 import ctypes
 import datetime
+import sys
+import types
 
 import colxchg
 import numpy as np
@@ -177,16 +179,28 @@ WORD_LISTS = pa.ListArray.from_arrays(
 @pytest.mark.parametrize("array", [ARRAYS["sparse_union"], WORD_LISTS], ids=["union", "lists"])
 def test_duckdb_reads_slices_that_it_is_known_to_misread(array, cut_by, start):
     duckdb = pytest.importorskip("duckdb")
+    if array is WORD_LISTS and duckdb.__version__.startswith("1."):
+        pytest.skip("DuckDB 1 cannot read this type safely, from any producer")
     batch = pa.record_batch({"x": array})
     table = colxchg.from_arrow(batch[start:] if cut_by == "pyarrow" else batch)
     table = table if cut_by == "pyarrow" else table[start:]
     assert [x for (x,) in duckdb.from_arrow(table).fetchall()] == array[start:].to_pylist()
 
 
+@pytest.mark.parametrize(("version", "warned"), [("1.5.1", 1), ("2.0.1", 0)])
+def test_lists_of_null_codes_warn_while_duckdb_1_is_loaded(monkeypatch, recwarn, version, warned):
+    monkeypatch.setitem(sys.modules, "duckdb", types.SimpleNamespace(__version__=version))
+    for array in (WORD_LISTS, ARRAYS["dictionary"], ARRAYS["list"]):
+        assert rows(colxchg.from_children({"x": array})) == pa.table({"x": array}).to_pylist()
+    assert sum("DuckDB" in str(warning.message) for warning in recwarn) == warned
+
+
 def test_polars_reads_a_sliced_fixed_size_list_with_nulls():
     polars = pytest.importorskip("polars")
     array = ARRAYS["fixed_list"]
-    assert polars.Series(colxchg.from_arrow(array)[1:6]).to_list() == array[1:6].to_pylist()
+    # Polars 1 refuses such a slice, and takes a copy of it.
+    column = colxchg.from_arrow(array)[1:6].with_options(copy=polars.__version__.startswith("1."))
+    assert polars.Series(column).to_list() == array[1:6].to_pylist()
 
 
 def test_chunks_stay_as_they_are_and_hide_the_array_methods():

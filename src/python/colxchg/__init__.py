@@ -47,6 +47,6 @@ __all__ = [
 __version__, DLPACK_VERSION = _native.versions()
 
 _native.configure(
-    Column, _arguments.parse_device, _arguments.parse_stream, _cuda_interface.import_interface
+    _arguments.parse_device, _arguments.parse_stream, _cuda_interface.import_interface
 )
 _runtime.add_nvrtc_wheels()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any, Literal, NamedTuple, SupportsIndex, final, overload
+from typing import Any, Literal, NamedTuple, SupportsIndex, cast, final, overload
 
 from . import _arguments, _native, _peers, _pickle
 from ._arguments import CudaStream, Device, Fill
@@ -29,7 +29,20 @@ class Explanation(NamedTuple):
     message: str
 
 
+def _extend_base(cls: type[Column]) -> type[Column]:
+    """Moves a class's members onto its native base, which then stands for it.
+
+    Instances of a Python subclass would be tracked by the garbage collector, at a tenth of the cost
+    of an import.
+    """
+    for name, member in vars(cls).items():
+        if name != "__slots__":
+            setattr(_native.Handle, name, member)
+    return cast("type[Column]", _native.Handle)
+
+
 @final
+@_extend_base
 class Column(_native.Handle):
     """A tensor, or Arrow data in zero or more chunks, on some device.
 
@@ -241,6 +254,7 @@ class Column(_native.Handle):
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         """Exports the chunks as a stream on the host, in the column's own type."""
+        _peers.warn_of_old_duckdb(self)
         return self._stream(on_device=False)
 
     def __arrow_c_device_stream__(

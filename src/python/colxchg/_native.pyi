@@ -112,7 +112,6 @@ def copy(dst: object, src: object, stream: CudaStream, mode: int, /) -> None: ..
 def serialize(column: Column, /) -> tuple[Any, Any]: ...
 def deserialize(header: Column, data: Column, /) -> Column: ...
 def configure(
-    column_type: type[Handle],
     parse_device: Callable[[Any], tuple[int, int]],
     parse_stream: Callable[[Any], int],
     import_interface: Callable[[Any, int], Column],

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import sys
+import warnings
 from typing import TYPE_CHECKING, Any
 
 from . import _arguments, _native
@@ -33,6 +34,25 @@ def prepare_arrow_consumers() -> None:
     """Tells PyArrow of colxchg's extension type, if the process uses PyArrow."""
     if f"{__package__}._pyarrow_dtype" not in sys.modules and sys.modules.get("pyarrow"):
         importlib.import_module("._pyarrow_dtype", __package__)
+
+
+def _lists_null_codes(column: Column, in_list: bool) -> bool:
+    if in_list and column.type.startswith("dictionary<") and column.null_count:
+        return True
+    in_list = in_list or (column.format or "").startswith(("+l", "+L", "+v", "+w", "+m"))
+    return any(_lists_null_codes(column.child(i), in_list) for i in range(column.child_count))
+
+
+def warn_of_old_duckdb(column: Column) -> None:
+    """No layout of this type is safe there, and an export cannot tell who its consumer is."""
+    version = getattr(sys.modules.get("duckdb"), "__version__", "")
+    if version.startswith("1.") and column.device == "cpu" and _lists_null_codes(column, False):
+        warnings.warn(
+            f"DuckDB {version} misreads lists of dictionaries with nulls, and may corrupt its "
+            "memory; if this column is for it, decode the dictionary or use DuckDB 2",
+            RuntimeWarning,
+            stacklevel=3,
+        )
 
 
 class _OneArray:
