@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import pairwise
 from statistics import median
 
 import torch
@@ -26,7 +27,7 @@ def seconds(run: Callable[[], object], repeats: int = 11) -> float:
         run()
         event.record()
     torch.cuda.synchronize()
-    return median(a.elapsed_time(b) for a, b in zip(events, events[1:], strict=False)) / 1e3
+    return median(float(a.elapsed_time(b)) for a, b in pairwise(events)) / 1e3
 
 
 def plain_rate() -> float:

@@ -129,9 +129,8 @@ def measure_streams() -> None:
     torch.cuda.synchronize()
     cycles = int(10**8 * transfer / (time.perf_counter() - start))
     serial, ahead = seconds(0, cycles), seconds(DEPTH, cycles)
-    print(
-        f"{BATCHES} batches of {batch.nbytes >> 20} MiB, each {transfer * 1e3:.2f} ms to move and to use:"
-    )
+    print(f"{BATCHES} batches of {batch.nbytes >> 20} MiB")
+    print(f"  each takes {transfer * 1e3:.2f} ms to move, and as long to use")
     print(f"  serial {serial * 1e3:.1f} ms, prefetched {ahead * 1e3:.1f} ms: {ahead / serial:.2f}")
     for waits, consumer in (True, "waits for each batch"), (False, "only queues slow work"):
         for count in BATCHES, 10 * BATCHES:

@@ -141,6 +141,7 @@ int main(void) {
       cmocka_unit_test(each_layout_survives_from_a_gpu),
       cmocka_unit_test(damage_to_any_byte_is_refused_or_harmless_and_a_cut_is_refused),
       cmocka_unit_test(a_description_is_cut_to_its_room),
-      cmocka_unit_test(a_new_tensor_is_writable_and_row_major)};
+      cmocka_unit_test(a_new_tensor_is_writable_and_row_major),
+  };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
