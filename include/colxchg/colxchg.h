@@ -438,7 +438,8 @@ colxchg_status colxchg_stream_to_arrow_device(colxchg_stream *stream,
                                               const colxchg_options *options,
                                               struct ArrowDeviceArrayStream *out,
                                               colxchg_error *error);
-/* Accepts NULL. A prefetching stream first waits for the batch that its thread is reading. */
+/* Accepts NULL. A prefetching stream first waits for the batch that its thread is reading; released
+ * from within its producer, it ends on that thread after the batch. */
 void colxchg_stream_release(colxchg_stream *stream);
 
 /* The number of devices of a type. If there is none, the call fails and says what is missing. */

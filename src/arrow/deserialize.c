@@ -148,6 +148,14 @@ static colxchg_status read_array(struct reader *reader, const struct type *type,
   TRY(read_buffers(reader, type, out));
   for (int64_t i = 0; i < count; i++)
     TRY(read_array(reader, type_branch(type, i), out->children[i] = &branches[i]));
+  /* Validation covers only the rows that can be seen, but a consumer is handed the whole child. */
+  for (int64_t i = 0, slots = 0; i < count && layouts[type->format.layout].children_follow_rows;
+       i++)
+    if (!multiply_within_limit(out->length, type_slots_per_row(type), &slots) ||
+        branches[i].length != slots)
+      return FAIL(reader->work->error, COLXCHG_INVALID,
+                  "the header is damaged: a child's length does not suit its parent's; store the "
+                  "column again");
   return COLXCHG_OK;
 }
 

@@ -27,6 +27,7 @@ struct prefetch {
   struct event *recent[2]; /* after the last two moves */
 
   struct batch unfinished;
+  bool abandoned; /* released from within the producer, as a garbage collector may do */
 
   /* Under the lock. */
   bool stopping, ended;
@@ -83,10 +84,19 @@ static colxchg_status make_batch(struct prefetch *prefetch, struct batch *batch,
   return column_deliver(&work, status, moved, &batch->moved);
 }
 
+static _Thread_local struct prefetch *served_by_this_thread;
+
+static bool defer_release(colxchg_stream *base) {
+  struct prefetch *prefetch = (struct prefetch *)base;
+  if (served_by_this_thread != prefetch) return false;
+  prefetch->abandoned = true;
+  return true;
+}
+
 static void *run(void *context) {
-  struct prefetch *prefetch = context;
+  struct prefetch *prefetch = served_by_this_thread = context;
   lock_acquire();
-  while (!prefetch->stopping && !prefetch->ended) {
+  while (!prefetch->stopping && !prefetch->ended && !prefetch->abandoned) {
     if (prefetch->status || prefetch->made - prefetch->taken == prefetch->depth) {
       lock_wait();
       continue;
@@ -104,6 +114,8 @@ static void *run(void *context) {
     lock_notify();
   }
   lock_release();
+  served_by_this_thread = NULL;
+  if (prefetch->abandoned) colxchg_stream_release(&prefetch->base);
   return NULL;
 }
 
@@ -168,7 +180,10 @@ static void close_prefetch(colxchg_stream *base) {
   prefetch->stopping = true;
   lock_notify();
   lock_release();
-  pthread_join(prefetch->thread, NULL);
+  if (pthread_equal(pthread_self(), prefetch->thread))
+    pthread_detach(prefetch->thread);
+  else
+    pthread_join(prefetch->thread, NULL);
   for (int64_t i = prefetch->taken; i < prefetch->made; i++) {
     colxchg_column_release(prefetch->ring[i % prefetch->depth].moved);
     colxchg_column_release(prefetch->ring[i % prefetch->depth].source);
@@ -194,7 +209,7 @@ colxchg_status colxchg_stream_prefetch(colxchg_stream *source, int32_t depth,
   REQUIRE(error, out);
   if (depth < 1 || depth > MOST_DEPTH)
     return FAIL(error, COLXCHG_INVALID, "depth is %d; it must be 1 to %d", depth, MOST_DEPTH);
-  if (source->prefetches)
+  if (source->defer_release)
     return FAIL(error, COLXCHG_INVALID,
                 "source already prefetches; give the first a greater depth instead");
   struct prefetch *prefetch =
@@ -205,7 +220,7 @@ colxchg_status colxchg_stream_prefetch(colxchg_stream *source, int32_t depth,
   if (!status) status = check_target(target, error);
   prefetch->base = (colxchg_stream){.type = source->type,
                                     .device_type = target.type ? target.type : source->device_type,
-                                    .prefetches = true,
+                                    .defer_release = defer_release,
                                     .read = read_prefetched,
                                     .close = close_prefetch};
   prefetch->source = source;

@@ -141,7 +141,7 @@ int32_t colxchg_stream_device_type(const colxchg_stream *stream) {
 }
 
 void colxchg_stream_release(colxchg_stream *stream) {
-  if (!stream) return;
+  if (!stream || (stream->defer_release && stream->defer_release(stream))) return;
   while (backlog_size(stream)) stream_drop(stream);
   vector_free(&stream->backlog);
   stream->close(stream);

@@ -6,7 +6,9 @@
 struct colxchg_stream {
   struct type *type;
   int32_t device_type;
-  bool prefetches;
+  /* Set for a stream with a thread. True if the caller is that thread, which then releases the
+   * stream when it can. */
+  bool (*defer_release)(colxchg_stream *stream);
   /* Gives a new reference to the next batch, or NULL at the end. `options` are checked. With
    * `background` it is on a thread of ours, and must release nothing of a producer's. */
   colxchg_status (*read)(colxchg_stream *stream, const colxchg_options *options, bool background,

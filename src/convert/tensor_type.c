@@ -63,8 +63,13 @@ static colxchg_status read_list(const struct type *type, struct tensor_type *out
 
 static colxchg_status read_dtype_extension(const struct type *type, struct extension extension,
                                            struct tensor_type *out, colxchg_error *error) {
+  if (type->format.layout != LAYOUT_FIXED)
+    return FAIL(
+        error, COLXCHG_UNSUPPORTED,
+        "its extension %s is stored as \"%.80s\"; cast the storage back to fixed-size binary",
+        DTYPE_EXTENSION, type->field.format);
   struct json_member members[] = {{.key = "code"}, {.key = "bits"}, {.key = "lanes"}};
-  bool good = type->format.layout == LAYOUT_FIXED && json_read(extension.settings, members, 3);
+  bool good = json_read(extension.settings, members, 3);
   for (int i = 0; i < 3; i++)
     good = good && members[i].found && members[i].values[0] <= (i < 2 ? UINT8_MAX : UINT16_MAX);
   out->dtype = (colxchg_dtype){(uint8_t)members[0].values[0], (uint8_t)members[1].values[0],

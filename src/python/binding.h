@@ -25,7 +25,7 @@ PyAPI_FUNC(PyObject *)
   X(__arrow_c_array__) X(__arrow_c_device_array__) \
   X(__arrow_c_stream__) X(__arrow_c_device_stream__) \
   X(requires_grad) X(is_neg) X(is_conj) X(resolve_neg) X(resolve_conj) \
-  X(pyarrow) X(_export_to_c)
+  X(recordmask) X(pyarrow) X(_export_to_c)
 /* clang-format on */
 #define DECLARE_NAME(name) PyObject *name;
 extern struct names { NAMES(DECLARE_NAME) } names;
@@ -139,6 +139,8 @@ bool reader_init(PyObject *module);
 void stream_guard_init(void);
 /* Exports `stream`, taking it on success, so that a consumer may call it with or without the GIL.
  */
-PyObject *stream_guard_export(colxchg_stream *stream, struct call *call, bool on_device);
+PyObject *stream_guard_export(colxchg_stream *stream, struct call *call, bool on_device,
+                              bool has_thread);
+PyObject *stream_guard_stop_threads(PyObject *module, PyObject *unused);
 
 extern PyMethodDef copy_functions[], runtime_functions[];

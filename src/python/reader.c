@@ -4,7 +4,8 @@
 struct reader {
   PyObject_HEAD
   colxchg_stream *stream; /* NULL once it is closed or exported */
-  bool busy;              /* a call is under way without the GIL */
+  bool has_thread;
+  bool busy; /* a call is under way without the GIL */
 };
 
 static bool is_idle(const struct reader *reader) {
@@ -98,6 +99,7 @@ static PyObject *prefetch(PyObject *self, PyObject *args) {
                                                       &call.error));
   if (status) return call_fail(&call.error, status);
   reader->stream = ahead;
+  reader->has_thread = true;
   return none();
 }
 
@@ -122,7 +124,7 @@ static PyObject *export_stream(PyObject *self, PyObject *args) {
       !call_begin(&call, NULL, device, copy, NULL) || !is_usable(reader))
     return NULL;
   call.options.flags = flags;
-  PyObject *capsule = stream_guard_export(reader->stream, &call, on_device);
+  PyObject *capsule = stream_guard_export(reader->stream, &call, on_device, reader->has_thread);
   if (capsule) reader->stream = NULL;
   return capsule;
 }

@@ -3,6 +3,8 @@
 #include "binding.h"
 
 #include <dlfcn.h>
+#include <errno.h>
+#include <pthread.h>
 #include <stdlib.h>
 
 /* PyGILState_Check is outside the stable ABI. It may answer "yes" wrongly, and never "no"; and
@@ -29,30 +31,78 @@ static void resume_python(struct pause pause) {
   if (pause.thread) PyGILState_Release(pause.state);
 }
 
-/* Both kinds of stream wrap a device stream of the library's. */
+/* Both kinds of stream wrap a device stream of the library's. Those with a thread are listed, so
+ * that it can be stopped while the interpreter can still serve it. */
+struct guard {
+  struct ArrowDeviceArrayStream inner; /* its `release` is NULL once it is stopped */
+  struct guard *next;
+  int readers;
+};
 
-static int next_batch(struct ArrowDeviceArrayStream *inner, struct ArrowDeviceArray *out) {
-  const struct pause pause = pause_python();
-  const int code = inner->get_next(inner, out);
-  resume_python(pause);
+static struct guard *threaded;
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+
+static bool enter(struct guard *guard) {
+  pthread_mutex_lock(&mutex);
+  const bool open = guard->inner.release;
+  guard->readers += open;
+  pthread_mutex_unlock(&mutex);
+  return open;
+}
+
+static int leave(struct guard *guard, int code) {
+  pthread_mutex_lock(&mutex);
+  guard->readers--;
+  pthread_mutex_unlock(&mutex);
   return code;
 }
 
-/* Once the interpreter has ended, a thread that waits for the GIL could never be joined. */
-static void release_inner(struct ArrowDeviceArrayStream *inner) {
-  if (!Py_IsInitialized()) return;
+static int next_batch(struct guard *guard, struct ArrowDeviceArray *out) {
+  if (!enter(guard)) return ECANCELED;
   const struct pause pause = pause_python();
-  inner->release(inner);
+  const int code = guard->inner.get_next(&guard->inner, out);
   resume_python(pause);
-  free(inner);
+  return leave(guard, code);
 }
 
-static int schema_of(struct ArrowDeviceArrayStream *inner, struct ArrowSchema *out) {
-  return inner->get_schema(inner, out);
+/* Stops `wanted`, or if it is NULL any listed stream that is idle. False if there was none to stop.
+ */
+static bool stop(struct guard *wanted) {
+  pthread_mutex_lock(&mutex);
+  struct guard **link = &threaded;
+  while (*link && (wanted ? *link != wanted : (*link)->readers > 0)) link = &(*link)->next;
+  struct guard *guard = *link ? *link : wanted;
+  if (*link) *link = guard->next;
+  struct ArrowDeviceArrayStream inner = guard ? guard->inner : (struct ArrowDeviceArrayStream){0};
+  if (guard) guard->inner.release = NULL;
+  pthread_mutex_unlock(&mutex);
+  if (!inner.release) return false;
+  const struct pause pause = pause_python();
+  inner.release(&inner);
+  resume_python(pause);
+  return true;
 }
 
-static const char *error_of(struct ArrowDeviceArrayStream *inner) {
-  return inner->get_last_error(inner);
+PyObject *stream_guard_stop_threads(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+  while (stop(NULL)) {
+  }
+  return none();
+}
+
+/* Once the interpreter has ended, a thread that waits for the GIL could never be joined. */
+static void release_inner(struct guard *guard) {
+  if (!Py_IsInitialized()) return;
+  stop(guard);
+  free(guard);
+}
+
+static int schema_of(struct guard *guard, struct ArrowSchema *out) {
+  return enter(guard) ? leave(guard, guard->inner.get_schema(&guard->inner, out)) : ECANCELED;
+}
+
+static const char *error_of(struct guard *guard) {
+  return guard->inner.release ? guard->inner.get_last_error(&guard->inner)
+                              : "the prefetching stream was stopped, since Python is exiting";
 }
 
 static int host_schema(struct ArrowArrayStream *outer, struct ArrowSchema *out) {
@@ -92,9 +142,11 @@ static void device_release(struct ArrowDeviceArrayStream *outer) {
   release_inner(outer->private_data);
 }
 
-PyObject *stream_guard_export(colxchg_stream *stream, struct call *call, bool on_device) {
+PyObject *stream_guard_export(colxchg_stream *stream, struct call *call, bool on_device,
+                              bool has_thread) {
   void *outer = NULL;
-  struct ArrowDeviceArrayStream *inner = malloc(sizeof *inner);
+  struct guard *guard = calloc(1, sizeof *guard);
+  struct ArrowDeviceArrayStream *inner = guard ? &guard->inner : NULL;
   PyObject *capsule = inner
                           ? capsule_new(on_device ? CAPSULE_DEVICE_STREAM : CAPSULE_STREAM, &outer)
                           : PyErr_NoMemory();
@@ -102,15 +154,21 @@ PyObject *stream_guard_export(colxchg_stream *stream, struct call *call, bool on
   const colxchg_status status =
       capsule ? colxchg_stream_to_arrow_device(stream, &call->options, inner, &call->error) : 0;
   if (!inner || !capsule || status) {
-    free(inner);
+    free(guard);
     Py_XDECREF(capsule);
     return status ? call_fail(&call->error, status) : NULL;
   }
   if (on_device)
     *(struct ArrowDeviceArrayStream *)outer = (struct ArrowDeviceArrayStream){
-        inner->device_type, device_schema, device_next, device_error, device_release, inner};
+        inner->device_type, device_schema, device_next, device_error, device_release, guard};
   else
     *(struct ArrowArrayStream *)outer =
-        (struct ArrowArrayStream){host_schema, host_next, host_error, host_release, inner};
+        (struct ArrowArrayStream){host_schema, host_next, host_error, host_release, guard};
+  if (has_thread) {
+    pthread_mutex_lock(&mutex);
+    guard->next = threaded;
+    threaded = guard;
+    pthread_mutex_unlock(&mutex);
+  }
   return capsule;
 }

@@ -9,8 +9,9 @@ struct producer {
   PyObject *type;
   const DLPackExchangeAPI *table;
   bool has_dlpack;
-  bool is_numpy; /* takes no stream, so its device need not be asked for */
-  bool is_lazy;  /* as PyTorch: a tensor may be negated, conjugated or tracked by a flag */
+  bool is_masked; /* as numpy.ma, whose export drops the mask */
+  bool is_numpy;  /* takes no stream, so its device need not be asked for */
+  bool is_lazy;   /* as PyTorch: a tensor may be negated, conjugated or tracked by a flag */
 };
 
 enum { REMEMBERED_TYPES = 16 };
@@ -43,6 +44,7 @@ static bool find_producer(PyObject *type, struct producer *out) {
       .table = table_in(capsule),
       .has_dlpack = PyObject_HasAttr(type, names.__dlpack__),
       .is_numpy = PyUnicode_CompareWithASCIIString(label, "<class 'numpy.ndarray'>") == 0,
+      .is_masked = PyObject_HasAttr(type, names.recordmask),
       .is_lazy = PyObject_HasAttr(type, names.resolve_neg)};
   PyObject *forgotten = producers[next_producer].type;
   producers[next_producer] = *out;
@@ -126,8 +128,27 @@ static colxchg_column *from_method(PyObject *object, bool is_numpy, struct call 
   return column;
 }
 
-/* A table never synchronises, so it serves only where recording on the producer's current stream is
- * all that is needed. Otherwise __dlpack__ orders the streams, or says what is wrong. */
+/* The same memory, imported again so that it is also ready after the call's stream. Takes `column`.
+ */
+static colxchg_column *after_stream(colxchg_column *column, struct call *call) {
+  const colxchg_options sharing = {
+      .size = sizeof sharing, .copy = COLXCHG_COPY_NEVER, .stream = call->options.stream};
+  DLManagedTensorVersioned *tensor = NULL;
+  colxchg_status status = COLXCHG_OK;
+  if (!column) return NULL;
+  WITHOUT_GIL(status = colxchg_to_dlpack_v1(column, &sharing, &tensor, &call->error));
+  colxchg_column_release(column);
+  if (status) call_fail(&call->error, status);
+  return tensor ? take_or_delete(tensor, call) : NULL;
+}
+
+static bool needs_stream(const colxchg_column *column, const struct call *call) {
+  return call->has_stream && !(call->options.flags & COLXCHG_FLAG_NO_SYNC) &&
+         colxchg_column_view(column) && colxchg_column_device(column).type != COLXCHG_DEVICE_CPU;
+}
+
+/* A table never synchronises, so its tensor is ready on the producer's current stream. On any
+ * device but the CPU and CUDA, __dlpack__ orders the streams, or says what is wrong. */
 static colxchg_column *from_table(PyObject *object, const struct producer *producer,
                                   struct call *call) {
   const DLPackExchangeAPI *table = producer->table;
@@ -139,8 +160,11 @@ static colxchg_column *from_table(PyObject *object, const struct producer *produ
     if (device.device_type == kDLCPU || (call->options.flags & COLXCHG_FLAG_NO_SYNC))
       return take_or_delete(tensor, call);
     if (device.device_type == kDLCUDA &&
-        table->current_work_stream(kDLCUDA, device.device_id, &current) == 0 &&
-        (!call->has_stream || call->options.stream == current)) {
+        table->current_work_stream(kDLCUDA, device.device_id, &current) == 0) {
+      if (call->has_stream && call->options.stream != current) {
+        struct call first = {.options = {.size = sizeof first.options, .stream = current}};
+        return after_stream(take_or_delete(tensor, &first), call);
+      }
       call->options.stream = current;
       call->has_stream = true;
       return take_or_delete(tensor, call);
@@ -200,13 +224,22 @@ static colxchg_column *from_column(colxchg_column *source, struct call *call) {
   return take_or_delete(tensor, call);
 }
 
+/* A destination must stay the column that it is, to learn of a write; other imports may start
+ * afresh. */
+static colxchg_column *from_column_afresh(colxchg_column *source, struct call *call) {
+  if (!needs_stream(source, call)) return from_column(source, call);
+  colxchg_column_retain(source);
+  return after_stream(source, call);
+}
+
 /* Anything that offers __cuda_array_interface__; the package reads it. */
 static colxchg_column *from_interface(PyObject *object, struct call *call) {
   PyObject *stream = (call->options.flags & COLXCHG_FLAG_NO_SYNC)
                          ? PyLong_FromLong(-1)
                          : PyLong_FromVoidPtr(call->options.stream);
   PyObject *result = PyObject_CallFunction(package.import_interface, "ON", object, stream);
-  colxchg_column *column = result ? from_column(((struct handle *)result)->column, call) : NULL;
+  colxchg_column *column =
+      result ? from_column_afresh(((struct handle *)result)->column, call) : NULL;
   Py_XDECREF(result);
   return column;
 }
@@ -215,6 +248,12 @@ colxchg_column *tensor_import(PyObject *object, struct call *call) {
   struct producer producer;
   if (handle_of(object)) return from_column(handle_of(object)->column, call);
   if (!find_producer((PyObject *)Py_TYPE(object), &producer)) return NULL;
+  if (producer.is_masked) {
+    PyErr_SetString(PyExc_BufferError,
+                    "the array has a mask, which would be lost; pass array.filled(value), or "
+                    "pyarrow.array(array) to from_arrow");
+    return NULL;
+  }
   if (!producer.has_dlpack && !producer.table) {
     if (PyCapsule_CheckExact(object)) return from_capsule(object, call);
     if (PyObject_CheckBuffer(object)) return buffer_import(object, call);
@@ -237,7 +276,9 @@ static PyObject *from_dlpack(PyObject *Py_UNUSED(module), PyObject *const *args,
   if (!parse_keywords("from_dlpack", args, count, 1, given, keys, values) ||
       !call_begin(&call, handle_of(args[0]), values[0], values[1], values[2]))
     return NULL;
-  colxchg_column *column = tensor_import(args[0], &call);
+  const struct handle *handle = handle_of(args[0]);
+  colxchg_column *column =
+      handle ? from_column_afresh(handle->column, &call) : tensor_import(args[0], &call);
   return column ? handle_wrap(column, NULL) : NULL;
 }
 

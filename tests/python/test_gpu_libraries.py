@@ -235,3 +235,22 @@ def test_an_untracked_copy_is_captured_in_a_graph(torch):
     source.normal_()
     graph.replay()
     assert torch.equal(destination, source.T)
+
+
+@pytest.mark.parametrize("through_column", [False, True])
+def test_an_import_is_also_ready_after_the_stream_that_it_is_given(through_column):
+    torch = pytest.importorskip("torch")
+    tensor = torch.zeros(1000, device="cuda")
+    torch.ones(1, device="cuda").fill_(2)
+    source = colxchg.from_dlpack(tensor) if through_column else tensor
+    assert colxchg.from_dlpack(source, stream=2).address == tensor.data_ptr()
+    writer, reader = torch.cuda.Stream(), torch.cuda.Stream()
+    seen = torch.empty_like(tensor)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(writer):
+        torch.cuda._sleep(100_000_000)
+        tensor.fill_(7)
+    column = colxchg.from_dlpack(source, stream=writer)
+    with torch.cuda.stream(reader):
+        seen.copy_(torch.from_dlpack(column))
+        assert seen.min().item() == 7

@@ -253,3 +253,27 @@ def test_pandas_frames_come_in_and_take_embeddings_as_rows():
     assert np.shares_memory(np.from_dlpack(colxchg.from_arrow(frame)["n"]), frame["n"].to_numpy())
     frame["x"] = list(colxchg.from_dlpack(np.eye(2)))
     assert frame["x"].tolist() == [[1, 0], [0, 1]]
+
+
+def test_a_masked_array_is_refused():
+    with pytest.raises(BufferError, match="mask"):
+        colxchg.from_dlpack(np.ma.array([1, 2, 3], mask=[0, 1, 0]))
+
+
+def test_rows_keep_their_values_beside_nulls_and_inside_tables(torch):
+    tensors = pa.array(colxchg.from_dlpack(torch.arange(6).view(1, 2, 3).transpose(1, 2)))
+    numbers = pa.array(colxchg.from_dlpack(torch.tensor([1.5], dtype=torch.bfloat16)))
+    for array, row in (tensors, [[0, 3], [1, 4], [2, 5]]), (numbers, 1.5):
+        assert list(colxchg.from_arrow(array.take([0, None]))) == [row, None]
+        assert list(colxchg.from_children({"x": array})) == [{"x": row}]
+
+
+def test_a_columns_own_copy_policy_is_kept():
+    nullable = colxchg.from_arrow(pa.array([1.0, None]))
+    assert list(nullable.to_tensor(fill=np.array(1.5))) == [1.0, 1.5]
+    with pytest.raises(BufferError, match="never"):
+        nullable.with_options(copy=False).to_tensor(fill=0)
+    with pytest.raises(BufferError, match="never"):
+        colxchg.from_children(
+            {"a": colxchg.from_dlpack(np.arange(4)[::2]).with_options(copy=False)}
+        )

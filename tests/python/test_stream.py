@@ -95,3 +95,46 @@ def test_a_stream_refuses_a_second_reader():
     schema = pa.schema({"n": pa.int64()})
     stream = colxchg.Stream(pa.RecordBatchReader.from_batches(schema, batches()))
     assert len(stream.collect()) == 1
+
+
+def test_a_prefetching_stream_may_be_collected_on_its_own_thread():
+    assert (
+        run_python("""
+        import gc, threading, colxchg, pyarrow as pa
+        batch = pa.record_batch({"x": [1]})
+        dropped, closed = threading.Event(), threading.Event()
+        def batches():
+            try:
+                dropped.wait()
+                gc.collect()
+                while True:
+                    yield batch
+            finally:
+                closed.set()
+        gc.disable()
+        source = pa.RecordBatchReader.from_batches(batch.schema, batches())
+        cycle = [colxchg.Stream(source, prefetch=4)]
+        cycle.append(cycle)
+        del cycle, source
+        dropped.set()
+        print(closed.wait(60))
+    """)
+        == "True"
+    )
+
+
+def test_python_exits_while_a_consumer_holds_a_prefetching_stream():
+    assert (
+        run_python("""
+        import time, colxchg, pyarrow as pa
+        batch = pa.record_batch({"x": [1]})
+        def batches():
+            while True:
+                time.sleep(0.002)
+                yield batch
+        source = pa.RecordBatchReader.from_batches(batch.schema, batches())
+        reader = pa.RecordBatchReader.from_stream(colxchg.Stream(source, prefetch=1000))
+        print(reader.read_next_batch().num_rows)
+    """)
+        == "1"
+    )

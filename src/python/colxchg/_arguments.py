@@ -59,6 +59,8 @@ def parse_stream(stream: Any) -> int:
 def parse_fill(fill: Any) -> int | float | bytes | None:
     if fill is None or type(fill) is bytes:
         return fill
+    if getattr(fill, "ndim", None) == 0:
+        fill = fill.item()
     if hasattr(fill, "__index__"):
         number = int(operator.index(fill))
         if not -(2**63) <= number < 2**64:

@@ -137,7 +137,10 @@ class Column(_native.Handle):
         stream: CudaStream = None,
     ) -> Column:
         """The column as a tensor. Nulls raise BufferError, unless `fill` stands for them."""
-        source = self if fill is None else self.with_options(fill=fill)
+        source = self
+        if fill is not None:
+            policy = _arguments.POLICIES[self._copy]
+            source = self._with_options(policy, self._flags, _arguments.parse_fill(fill))
         return _native.from_dlpack(source, device=device, copy=copy, stream=stream)
 
     def with_options(

@@ -45,7 +45,8 @@ def _columns(items: Iterable[object], copy: bool | None, stream: CudaStream) -> 
     def convert(item: object) -> Column:
         if isinstance(item, Column):
             # Its Arrow form may depend on its options.
-            return _native.from_arrow(item, copy=policy, stream=stream) if item._flags else item
+            has_options = item._flags or item._copy
+            return _native.from_arrow(item, copy=policy, stream=stream) if has_options else item
         is_arrow = any(hasattr(item, method) for method in _ARROW_METHODS)
         importer = _native.from_arrow if is_arrow else _native.from_dlpack
         return importer(item, copy=policy, stream=stream)

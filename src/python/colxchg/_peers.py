@@ -114,12 +114,42 @@ def _numbers(column: Column, leaf: str, copy: bool | None) -> Any:
     return None if tensor is None else _read_tensor(tensor, copy)
 
 
+def _decode(value: Any, kind: Any) -> Any:
+    """Turns the bare storage that PyArrow gives for tensors and their dtypes into their values."""
+    pyarrow = sys.modules["pyarrow"]
+    extension = getattr(kind, "extension_name", None)
+    if value is None:
+        return None
+    if extension == "colxchg.dlpack_dtype":
+        one = pyarrow.ExtensionArray.from_storage(kind, pyarrow.array([value], kind.storage_type))
+        return to_list(_native.from_arrow(one).to_tensor())[0]
+    if extension == "arrow.fixed_shape_tensor":
+        numpy = importlib.import_module("numpy")
+        flat = numpy.fromiter(_decode(value, kind.storage_type), object)
+        return (
+            flat.reshape(kind.shape).transpose(kind.permutation or range(len(kind.shape))).tolist()
+        )
+    if pyarrow.types.is_struct(kind):
+        return {field.name: _decode(value[field.name], field.type) for field in kind}
+    if pyarrow.types.is_map(kind):
+        return [(_decode(key, kind.key_type), _decode(item, kind.item_type)) for key, item in value]
+    if pyarrow.types.is_dictionary(kind) or pyarrow.types.is_run_end_encoded(kind):
+        return _decode(value, kind.value_type)
+    if hasattr(kind, "value_field"):
+        return [_decode(item, kind.value_type) for item in value]
+    return value
+
+
 def to_list(column: Column) -> list[Any]:
     column = column._with_options(None, 0, column._fill)
     leaf = _leaf_format(column)
     numbers = None if leaf.startswith("t") else _numbers(column, leaf, None)
     if numbers is None:
-        return list(to_pyarrow(column, None).to_pylist())
+        array = to_pyarrow(column, None)
+        rows = list(array.to_pylist())
+        return (
+            [_decode(row, array.type) for row in rows] if "extension<" in str(array.type) else rows
+        )
     return list(numbers.tolist()) if numbers.ndim else [numbers.item()]
 
 

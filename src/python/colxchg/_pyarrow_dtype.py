@@ -31,6 +31,9 @@ class DLPackDtype(pyarrow.ExtensionType):  # type: ignore[misc]
     def __eq__(self, other: object) -> bool:
         return isinstance(other, DLPackDtype) and self._settings == other._settings
 
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
     def __hash__(self) -> int:
         return hash(self._settings)
 

@@ -101,3 +101,4 @@ def _stop_threads() -> None:
         # One that a daemon thread is still reading cannot be closed.
         with contextlib.suppress(RuntimeError):
             stream.close()
+    _native.stop_exported_threads()
