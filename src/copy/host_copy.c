@@ -81,7 +81,7 @@ static void repeat_word(const struct job *job, char *to, const char *from, int64
 static void reorder(const struct job *job, const struct copy *tile, struct host_fetch *fetch) {
   const struct host_plan *plan = &job->plan;
   const int inner = plan->method == HOST_SHUFFLE ? plan->line_axis : 0;
-  const struct copy_axis once = {.extent = 1}, line = tile->axes[inner];
+  const struct copy_axis once = {.extent = 1}, line = inner < tile->rank ? tile->axes[inner] : once;
   const struct copy_axis lines = inner + 1 < tile->rank ? tile->axes[inner + 1] : once;
   bool is_column[COPY_MAX_RANK] = {false};
   int outer = plan->method == HOST_REPEAT ? 1 : inner + 2;

@@ -59,4 +59,4 @@ const struct host_kernels *host_kernels_avx2(void);
 
 /* Equals a loop over both axes that copies `word` bytes. */
 void host_move_words(char *to, const char *from, int64_t word, struct copy_axis line,
-                     struct copy_axis lines, struct host_fetch *fetch);
+                     struct copy_axis lines, struct host_fetch *shared);

@@ -64,7 +64,7 @@ static void grow(const struct copy *copy, const int *order, int64_t wanted, int6
 /* Thins from the destination's outermost axis inwards. The source is in the cache by the time that
  * a tile is read, so its runs need only fill a line. */
 static void thin(const struct copy *copy, const int *order, int64_t *tile) {
-  int64_t least[COPY_MAX_RANK], bytes = volume(copy, tile), run = copy->word;
+  int64_t least[COPY_MAX_RANK] = {0}, bytes = volume(copy, tile), run = copy->word;
   for (int i = 0; i < copy->rank; i++) {
     const int a = order[i];
     const int64_t filling = divide_up(HOST_LINE, run);

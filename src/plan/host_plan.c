@@ -49,9 +49,10 @@ static int lay_out_buffer(struct host_plan *plan) {
 
 /* These costs are per word. */
 static float gather_cost(const struct host_plan *plan) {
-  const float line = (float)plan->extents[0], lines = plan->copy.rank > 1 ? plan->extents[1] : 1;
+  const float line = (float)plan->extents[0],
+              lines = plan->copy.rank > 1 ? (float)plan->extents[1] : 1;
   const bool one_move = (plan->copy.word & (plan->copy.word - 1)) == 0;
-  return WORD_COST * (one_move ? 1 : 2) + (LINE_COST + CALL_COST / lines) / line;
+  return WORD_COST * (one_move ? 1.0f : 2.0f) + (LINE_COST + CALL_COST / lines) / line;
 }
 
 /* Covers the bytes of a vector with the fewest windows. False if that takes too many. */
@@ -89,10 +90,11 @@ static void consider_shuffles(struct host_plan *plan, float *cost) {
     const int64_t bytes =
         extend(shuffle.offsets, shuffle.step_bytes, shuffle.steps, copy->axes[axis].source);
     if (!find_windows(&shuffle, (int)bytes)) return;
-    const float lines = axis + 1 < copy->rank ? plan->extents[axis + 1] : 1;
-    const float line = divide_up(extent, shuffle.steps) * (1 + WINDOW_COST * shuffle.window_count);
-    const float each =
-        (line + LINE_COST + CALL_COST / lines) * copy->word / (extent * shuffle.step_bytes);
+    const float lines = axis + 1 < copy->rank ? (float)plan->extents[axis + 1] : 1;
+    const float line =
+        (float)divide_up(extent, shuffle.steps) * (1 + WINDOW_COST * (float)shuffle.window_count);
+    const float each = (line + LINE_COST + CALL_COST / lines) * (float)copy->word /
+                       (float)(extent * shuffle.step_bytes);
     if (each < *cost) {
       *cost = each;
       plan->method = HOST_SHUFFLE;

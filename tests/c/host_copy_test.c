@@ -29,6 +29,7 @@ static void record(const struct copy *copy, const struct host_kernels *kernels) 
 
 /* The source is allocated to the byte, so that the sanitizer sees any read past its span. */
 static void check(const struct layouts *layouts, const struct host_kernels *kernels) {
+  if (layouts->source.size < 1 || layouts->destination.size < 1) abort();
   const size_t size = (size_t)layouts->destination.size;
   char *source = malloc((size_t)layouts->source.size), *background = malloc(size),
        *expected = malloc(size), *actual = malloc(size);
@@ -96,7 +97,7 @@ static void draw_permutation(struct layouts *layouts, int64_t bytes) {
 
 static void check_drawn(const struct host_kernels *kernels, int count, int64_t bytes) {
   for (int i = 0; i < count; i++) {
-    struct layouts layouts;
+    struct layouts layouts = {0};
     (i % 2 ? layouts_draw : draw_permutation)(&layouts, bytes);
     check(&layouts, kernels);
   }
