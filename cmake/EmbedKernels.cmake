@@ -1,8 +1,14 @@
-# Writes the files of FOLDER into the C file OUTPUT, as the table that src/jit/compile.h declares.
+# Writes the files of FOLDER, and the public accessors under INCLUDE, into the C file OUTPUT, as the
+# table that src/jit/compile.h declares.
 file(GLOB names RELATIVE "${FOLDER}" "${FOLDER}/*.h" "${FOLDER}/*.cu")
+list(APPEND names colxchg/lookup.h)
 set(text "#include \"jit/compile.h\"\n\nconst struct kernel_source kernel_sources[] = {\n")
 foreach(name ${names})
-  file(READ "${FOLDER}/${name}" bytes HEX)
+  set(folder "${FOLDER}")
+  if(name MATCHES "^colxchg/")
+    set(folder "${INCLUDE}")
+  endif()
+  file(READ "${folder}/${name}" bytes HEX)
   string(REGEX REPLACE "(..)" "\\\\x\\1" bytes "${bytes}")
   string(APPEND text "    {\"${name}\", \"${bytes}\"},\n")
 endforeach()

@@ -1,7 +1,7 @@
 # Defines the shared library, and colxchg_add_sources for the tests' own build of it.
 
 set(COLXCHG_SOURCES "")
-foreach(folder core plan device jit copy column convert dlpack arrow)
+foreach(folder core plan device jit copy column convert dlpack arrow udf)
   file(GLOB found CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/${folder}/*.c")
   list(APPEND COLXCHG_SOURCES ${found})
 endforeach()
@@ -9,12 +9,13 @@ endforeach()
 if(COLXCHG_WITH_CUDA)
   list(FILTER COLXCHG_SOURCES EXCLUDE REGEX "_absent\\.c$")
   file(GLOB kernels CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/kernels/*")
+  set(accessors "${PROJECT_SOURCE_DIR}/include/colxchg/lookup.h")
   set(embedded "${PROJECT_BINARY_DIR}/kernel_sources.c")
   add_custom_command(
     OUTPUT "${embedded}"
     COMMAND "${CMAKE_COMMAND}" "-DFOLDER=${PROJECT_SOURCE_DIR}/kernels" "-DOUTPUT=${embedded}"
-            -P "${PROJECT_SOURCE_DIR}/cmake/EmbedKernels.cmake"
-    DEPENDS ${kernels} "${PROJECT_SOURCE_DIR}/cmake/EmbedKernels.cmake" VERBATIM)
+            "-DINCLUDE=${PROJECT_SOURCE_DIR}/include" -P "${PROJECT_SOURCE_DIR}/cmake/EmbedKernels.cmake"
+    DEPENDS ${kernels} "${accessors}" "${PROJECT_SOURCE_DIR}/cmake/EmbedKernels.cmake" VERBATIM)
   add_library(colxchg_kernels OBJECT "${embedded}")
   target_include_directories(colxchg_kernels PRIVATE include src)
   list(APPEND COLXCHG_SOURCES $<TARGET_OBJECTS:colxchg_kernels>)

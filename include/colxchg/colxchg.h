@@ -441,6 +441,51 @@ colxchg_status colxchg_stream_to_arrow_device(colxchg_stream *stream,
 /* Accepts NULL. A prefetching stream first waits for the batch that its thread is reading. */
 void colxchg_stream_release(colxchg_stream *stream);
 
+/* A column flattened into one table on its device, for compiled functions. <colxchg/lookup.h> has
+ * the table's layout and its accessors. A lookup keeps the column's memory alive. */
+typedef struct colxchg_lookup colxchg_lookup;
+struct colxchg_table;
+struct colxchg_node;
+
+/* The lookup of the column's Arrow form, which is shared, moved or joined as for an Arrow export.
+ * Unions, runs, decimals and intervals are refused. The table is ready in the order of
+ * `options->stream`. Blocks to read the buffer sizes of string views that lie on a device. */
+colxchg_status colxchg_lookup_from_column(colxchg_column *column, const colxchg_options *options,
+                                          colxchg_lookup **out, colxchg_error *error);
+/* The table, at an address on the column's device; NULL for NULL. */
+const struct colxchg_table *colxchg_lookup_table(const colxchg_lookup *lookup);
+/* A host copy of a node, for code generators; NULL if there is no such node. Its field's name goes
+ * to `out_name`, which may be NULL. Both last as long as the lookup. */
+const struct colxchg_node *colxchg_lookup_node(const colxchg_lookup *lookup, int64_t index,
+                                               const char **out_name);
+/* colxchg_column_wait, for the table and its column. */
+colxchg_status colxchg_lookup_wait(colxchg_lookup *lookup, const colxchg_options *options,
+                                   colxchg_error *error);
+/* Keeps the table and its column alive, and colxchg's own writes back, until the work now queued on
+ * `options->stream` is done. Call it after launching a kernel that reads the table. */
+colxchg_status colxchg_lookup_hold(colxchg_lookup *lookup, const colxchg_options *options,
+                                   colxchg_error *error);
+/* An Arrow column with the lookup's length and device, of bool, an integer, float32 or float64. The
+ * caller fills its values (bits, for bool) and its validity bitmap, in the order of
+ * `options->stream`, and waits for that before it uses the column. Both are padded to 64 bytes. */
+colxchg_status colxchg_lookup_allocate(const colxchg_lookup *lookup, colxchg_dtype dtype,
+                                       const colxchg_options *options, colxchg_column **out,
+                                       void **out_values, void **out_validity,
+                                       colxchg_error *error);
+/* Accepts NULL. Kernels that read the table must be done, or covered by colxchg_lookup_hold. */
+void colxchg_lookup_release(colxchg_lookup *lookup);
+/* Compiles the CUDA C `source` through the kernel cache, after <colxchg/lookup.h>, and calls its
+ *
+ *   COLXCHG_FUNCTION bool map_row(colxchg_item row, T *out)
+ *
+ * for each row. T is the C type of `dtype`, as for colxchg_lookup_allocate, and false makes a null.
+ * The column lies on a GPU, or `options->device` names one; the result lies there too, in the same
+ * chunks. A compile error is COLXCHG_INVALID with the start of NVRTC's log, and so is an accessor's
+ * fault, with its first row. Blocks to learn of faults. */
+colxchg_status colxchg_column_map_rows(colxchg_column *column, const char *source,
+                                       colxchg_dtype dtype, const colxchg_options *options,
+                                       colxchg_column **out, colxchg_error *error);
+
 /* The number of devices of a type. If there is none, the call fails and says what is missing. */
 colxchg_status colxchg_device_count(int32_t type, int32_t *out, colxchg_error *error);
 /* Blocks until colxchg's queued work is done, runs the releases that waited for it, and returns

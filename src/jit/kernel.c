@@ -20,6 +20,7 @@ struct entry {
   bool claimed; /* a thread is compiling or loading it; under the lock */
   struct cubin cubin;
   CUfunction _Atomic functions[MAX_GPUS];
+  char source[]; /* the caller's, for KERNEL_ROWS; otherwise empty */
 };
 
 static struct entry *_Atomic buckets[BUCKETS];
@@ -30,19 +31,22 @@ static struct entry *_Atomic *bucket_of(const struct kernel_key *key) {
                   BUCKETS];
 }
 
-static struct entry *find(const struct kernel_key *key, int32_t architecture) {
+static struct entry *find(const struct kernel_key *key, const char *source, int32_t architecture) {
   struct entry *entry = *bucket_of(key);
   while (entry &&
-         (entry->architecture != architecture || memcmp(&entry->key, key, sizeof *key) != 0))
+         (entry->architecture != architecture || memcmp(&entry->key, key, sizeof *key) != 0 ||
+          (source && strcmp(entry->source, source) != 0)))
     entry = entry->next;
   return entry;
 }
 
-static struct entry *claim(const struct kernel_key *key, int32_t architecture,
+static struct entry *claim(const struct kernel_key *key, const char *source, int32_t architecture,
                            colxchg_error *error) {
+  const size_t length = source ? strlen(source) : 0;
   lock_acquire();
-  struct entry *entry = find(key, architecture);
-  if (!entry && (entry = heap_allocate(sizeof *entry, error))) {
+  struct entry *entry = find(key, source, architecture);
+  if (!entry && (entry = heap_allocate(sizeof *entry + length + 1, error))) {
+    if (source) memcpy(entry->source, source, length + 1);
     entry->key = *key;
     entry->architecture = architecture;
     entry->next = *bucket_of(key);
@@ -62,6 +66,9 @@ static void unclaim(struct entry *entry) {
 }
 
 static colxchg_status obtain_cubin(struct entry *entry, colxchg_error *error) {
+  if (!entry->cubin.data && entry->key.family == KERNEL_ROWS)
+    return compile_or_read_source(&entry->key, entry->source, entry->architecture, &entry->cubin,
+                                  error);
   if (!entry->cubin.data)
     return compile_or_read(&entry->key, entry->architecture, &entry->cubin, error);
   counter_add(COLXCHG_COUNTER_MEMORY_HITS, 1);
@@ -70,7 +77,7 @@ static colxchg_status obtain_cubin(struct entry *entry, colxchg_error *error) {
 
 colxchg_status kernel_cubin(const struct kernel_key *key, int32_t architecture, struct cubin *out,
                             colxchg_error *error) {
-  struct entry *entry = claim(key, architecture, error);
+  struct entry *entry = claim(key, NULL, architecture, error);
   if (!entry) return COLXCHG_OUT_OF_MEMORY;
   const colxchg_status status = obtain_cubin(entry, error);
   *out = entry->cubin;
@@ -82,7 +89,9 @@ static colxchg_status load(struct entry *entry, int32_t id, colxchg_error *error
   TRY(obtain_cubin(entry, error));
   if (entry->functions[id]) return COLXCHG_OK;
   char name[32];
-  snprintf(name, sizeof name, "colxchg_%s", kernel_family_name(entry->key.family));
+  snprintf(name, sizeof name, "colxchg_%s",
+           entry->key.family == KERNEL_ROWS ? "rows_kernel"
+                                            : kernel_family_name(entry->key.family));
   CUmodule module = NULL;
   CUfunction function = NULL;
   TRY(driver_check(driver.cuModuleLoadData(&module, entry->cubin.data),
@@ -94,14 +103,14 @@ static colxchg_status load(struct entry *entry, int32_t id, colxchg_error *error
 }
 
 static colxchg_status find_function(struct work *work, const struct kernel_key *key,
-                                    CUfunction *out) {
-  struct entry *entry = find(key, work->queue.architecture);
+                                    const char *source, CUfunction *out) {
+  struct entry *entry = find(key, source, work->queue.architecture);
   if (entry && (*out = entry->functions[work->queue.id])) {
     counter_add(COLXCHG_COUNTER_MEMORY_HITS, 1);
     return COLXCHG_OK;
   }
   TRY(work_guard(work));
-  entry = claim(key, work->queue.architecture, work->error);
+  entry = claim(key, source, work->queue.architecture, work->error);
   if (!entry) return COLXCHG_OUT_OF_MEMORY;
   const colxchg_status status = load(entry, work->queue.id, work->error);
   *out = entry->functions[work->queue.id];
@@ -109,20 +118,31 @@ static colxchg_status find_function(struct work *work, const struct kernel_key *
   return status;
 }
 
-colxchg_status kernel_prepare(struct work *work, const struct kernel_key *key) {
+colxchg_status kernel_prepare_source(struct work *work, const struct kernel_key *key,
+                                     const char *source) {
   CUfunction function = NULL;
-  return find_function(work, key, &function);
+  return find_function(work, key, source, &function);
+}
+
+colxchg_status kernel_prepare(struct work *work, const struct kernel_key *key) {
+  return kernel_prepare_source(work, key, NULL);
 }
 
 colxchg_status kernel_launch(struct work *work, const struct kernel_key *key, int64_t blocks,
                              int64_t shared_bytes, void **parameters) {
+  return kernel_launch_source(work, key, NULL, blocks, shared_bytes, parameters);
+}
+
+colxchg_status kernel_launch_source(struct work *work, const struct kernel_key *key,
+                                    const char *source, int64_t blocks, int64_t shared_bytes,
+                                    void **parameters) {
   if (blocks > INT32_MAX)
     return FAIL(work->error, COLXCHG_UNSUPPORTED,
                 "the column needs %" PRId64
                 " blocks, more than one launch can have; work on slices",
                 blocks);
   CUfunction function = NULL;
-  TRY(find_function(work, key, &function));
+  TRY(find_function(work, key, source, &function));
   counter_add(COLXCHG_COUNTER_LAUNCHES, 1);
   work->busy = true;
   return driver_check(driver.cuLaunchKernel(function, (unsigned)blocks, 1, 1, BLOCK_THREADS, 1, 1,

@@ -3,6 +3,10 @@
 
 #include "device/work.h"
 
+/* The family of a caller's row function. Its key has the result's bytes as `word`, and its
+ * COLXCHG_DTYPE_ as `variant`. */
+enum { KERNEL_ROWS = -1 };
+
 enum kernel_family { KERNEL_TILE, KERNEL_SCAN, KERNEL_PACK, KERNEL_MAP };
 
 /* All that a kernel is specialised on, beside the architecture. It is compared whole, and holds
@@ -16,6 +20,13 @@ colxchg_status kernel_prepare(struct work *work, const struct kernel_key *key);
 /* Queues `blocks` blocks of BLOCK_THREADS threads. */
 colxchg_status kernel_launch(struct work *work, const struct kernel_key *key, int64_t blocks,
                              int64_t shared_bytes, void **parameters);
+
+/* The same two for KERNEL_ROWS, where the whole text of `source` is part of the key. */
+colxchg_status kernel_prepare_source(struct work *work, const struct kernel_key *key,
+                                     const char *source);
+colxchg_status kernel_launch_source(struct work *work, const struct kernel_key *key,
+                                    const char *source, int64_t blocks, int64_t shared_bytes,
+                                    void **parameters);
 
 struct cubin {
   char *data;

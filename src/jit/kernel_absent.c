@@ -17,6 +17,19 @@ colxchg_status kernel_launch(struct work *work, const struct kernel_key *key, in
   return absent(work->error);
 }
 
+colxchg_status kernel_prepare_source(struct work *work, const struct kernel_key *key,
+                                     const char *source) {
+  (void)source;
+  return kernel_prepare(work, key);
+}
+
+colxchg_status kernel_launch_source(struct work *work, const struct kernel_key *key,
+                                    const char *source, int64_t blocks, int64_t shared_bytes,
+                                    void **parameters) {
+  (void)source;
+  return kernel_launch(work, key, blocks, shared_bytes, parameters);
+}
+
 colxchg_status colxchg_nvrtc_version(int32_t *out, colxchg_error *error) {
   (void)out;
   return absent(error);

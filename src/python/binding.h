@@ -22,8 +22,9 @@ PyAPI_FUNC(PyObject *)
   X(copy)                                                                                          \
   X(device)                                                                                        \
   X(stream)                                                                                        \
-  X(max_version) X(dl_device) X(requires_grad) X(is_neg) X(is_conj) X(resolve_neg) X(resolve_conj) \
-      X(__dlpack__) X(__dlpack_device__) X(__dlpack_c_exchange_api__) X(__arrow_c_array__)         \
+  X(max_version)                                                                                   \
+  X(dl_device) X(requires_grad) X(is_neg) X(is_conj) X(resolve_neg) X(resolve_conj) X(__dlpack__)  \
+      X(__dlpack_device__) X(__dlpack_c_exchange_api__) X(__arrow_c_array__)                       \
           X(__arrow_c_device_array__) X(__arrow_c_stream__) X(__arrow_c_device_stream__)
 #define DECLARE_NAME(name) PyObject *name;
 extern struct names { NAMES(DECLARE_NAME) } names;
@@ -44,7 +45,8 @@ struct handle {
   colxchg_column *column;
   int copy;
   unsigned long long flags;
-  PyObject *fill; /* NULL, or an int, a float or bytes */
+  PyObject *fill;         /* NULL, or an int, a float or bytes */
+  colxchg_lookup *lookup; /* NULL until a compiled function needs it */
 };
 
 extern PyTypeObject *handle_type;
@@ -138,5 +140,7 @@ void stream_guard_init(void);
 /* Exports `stream`, taking it on success, so that a consumer may call it with or without the GIL.
  */
 PyObject *stream_guard_export(colxchg_stream *stream, struct call *call, bool on_device);
+
+extern PyMethodDef lookup_functions[];
 
 extern PyMethodDef copy_functions[], runtime_functions[];

@@ -31,6 +31,8 @@ PyObject *handle_wrap(colxchg_column *column, const struct handle *like) {
 
 void handle_free(PyObject *self) {
   PyTypeObject *type = Py_TYPE(self);
+  /* The column still owns the memory, so this runs no producer's code. */
+  colxchg_lookup_release(((struct handle *)self)->lookup);
   KEEPING_EXCEPTION(colxchg_column_release(column_of(self)));
   Py_XDECREF(((struct handle *)self)->fill);
   ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);

@@ -230,10 +230,39 @@ TEST(the_folder_is_bounded_and_keeps_what_was_used_last) {
   assert_int_equal(obtain(8), 1);
 }
 
+/* As `obtain`, for a caller's row function. */
+static colxchg_status obtain_source(const char *source, int32_t code, int32_t word,
+                                    int64_t *compiles) {
+  const int64_t before = colxchg_counter(COLXCHG_COUNTER_COMPILES);
+  struct cubin cubin = {0};
+  const colxchg_status status =
+      compile_or_read_source(&(struct kernel_key){KERNEL_ROWS, .word = word, .variant = code},
+                             source, ARCHITECTURE, &cubin, &error);
+  heap_free(cubin.data);
+  *compiles = colxchg_counter(COLXCHG_COUNTER_COMPILES) - before;
+  return status;
+}
+
+TEST(a_row_function_is_cached_by_its_text_and_fails_with_the_log) {
+  use_fresh_folder();
+  char source[] = "COLXCHG_FUNCTION bool map_row(colxchg_item row, float *out) {\n"
+                  "  *out = coshf(colxchg_float32(row)); return true; } // a";
+  int64_t compiles = 0;
+  for (int round = 0; round < 4; round++) {
+    source[sizeof source - 2] = round % 2 ? 'b' : 'a';
+    OK(obtain_source(source, COLXCHG_DTYPE_FLOAT, 4, &compiles));
+    assert_int_equal(compiles, round < 2);
+  }
+  REFUSED(obtain_source(source, COLXCHG_DTYPE_BOOL, 1, &compiles), COLXCHG_INVALID, "float *");
+  REFUSED(obtain_source("\nunknown_t x;", COLXCHG_DTYPE_INT, 8, &compiles), COLXCHG_INVALID,
+          "source(2): error: identifier \"unknown_t\"");
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(no_nvrtc_is_an_error_that_names_the_remedy),
       cmocka_unit_test(every_kernel_family_compiles),
+      cmocka_unit_test(a_row_function_is_cached_by_its_text_and_fails_with_the_log),
       cmocka_unit_test(a_failed_compile_reports_the_log_and_can_be_tried_again),
       cmocka_unit_test(threads_that_race_for_a_kernel_compile_it_once),
       cmocka_unit_test(a_kernel_on_disk_is_private_and_not_compiled_again),

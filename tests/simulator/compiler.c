@@ -49,6 +49,9 @@ nvrtcResult nvrtcDestroyProgram(nvrtcProgram *prog) {
 
 /* Writes the program's sources into the folder, or removes them from it. */
 static void place_sources(nvrtcProgram prog, const char *folder, int keep) {
+  char headers[64];
+  snprintf(headers, sizeof headers, "%s/colxchg", folder);
+  if (keep) mkdir(headers, S_IRWXU);
   for (int i = 0; i < prog->count; i++) {
     char path[128];
     snprintf(path, sizeof path, "%s/%s", folder, prog->names[i]);
@@ -60,6 +63,7 @@ static void place_sources(nvrtcProgram prog, const char *folder, int keep) {
     fputs(prog->texts[i], file);
     fclose(file);
   }
+  if (!keep) rmdir(headers);
 }
 
 nvrtcResult nvrtcCompileProgram(nvrtcProgram prog, int numOptions, const char *const *options) {
@@ -72,9 +76,9 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram prog, int numOptions, const char *c
       "'" C_COMPILER
       "' -shared -fPIC -w -fno-strict-aliasing %s -DFAMILY_%s -DENTRY=colxchg_%s -o %s -x c "
       "-include '" SOURCE_DIR "/tests/simulator/device.h' -include %s/%s.cu '" SOURCE_DIR
-      "/tests/simulator/entry.h'",
+      "/tests/simulator/entry.h' -I%s -lm",
       is_sanitized() ? "-Og -fsanitize=address,alignment -fno-sanitize-recover=all" : "-O1",
-      prog->family, prog->family, output, folder, prog->family);
+      prog->family, prog->family, output, folder, prog->family, folder);
   for (int i = 0; i < numOptions; i++)
     if (options[i][1] == 'D')
       used += snprintf(command + used, sizeof command - (size_t)used, " %s", options[i]);

@@ -36,3 +36,20 @@ static inline uint32_t __umulhi(uint32_t a, uint32_t b) {
 static inline uint32_t __funnelshift_r(uint32_t low, uint32_t high, uint32_t shift) {
   return (uint32_t)(((uint64_t)high << 32 | low) >> (shift & 31));
 }
+
+#ifdef FAMILY_rows
+#include <math.h>
+
+static const struct { uint32_t x; } blockDim = {256};
+
+/* Only the last lane of a warp sees every vote. */
+#define __ballot_sync(lanes, vote)                                                                 \
+  ({                                                                                               \
+    static uint32_t votes;                                                                         \
+    votes = votes >> 1 | (uint32_t)(vote) << 31;                                                   \
+  })
+
+static inline void atomicMin(uint64_t *least, uint64_t value) {
+  if (value < *least) *least = value;
+}
+#endif

@@ -10,6 +10,11 @@ const size_t parameter_sizes[] = {sizeof(struct tile_header), sizeof(struct tile
 #else
 #if defined FAMILY_scan
 typedef struct scan_batch parameter;
+#elif defined FAMILY_rows
+#include "prelude.h"
+#undef ENTRY
+#define ENTRY colxchg_rows_kernel
+typedef struct colxchg_rows_task parameter;
 #elif defined FAMILY_pack
 typedef struct pack_batch parameter;
 #else

@@ -1,0 +1,156 @@
+"""The outer loop and the kernel of map_rows.
+
+Both take addresses as integers, which are the cheapest arguments that Numba has, and make the
+bitmaps of 32 rows at a time.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.errors import TypingError
+
+from ._numba_lowering import RAISED, WORD, SequenceReader, pack, report, word
+from ._numba_types import Items, numba_api
+
+# Each entry holds compiled code, so a program that makes functions without end must not keep all.
+_KEPT_LOOPS = 256
+
+
+def _row_reader(rows: Items) -> Any:
+    def row(typing: Any, table: Any, fault: Any, position: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            view = pack(context, builder, rows, args[0], args[1], word(0), word(0), word(1))
+            return SequenceReader(context, builder, rows, view).at(args[2])
+
+        return rows.item(types.int64, types.int64, types.int64), emit
+
+    return numba_api.intrinsic(row)
+
+
+def _result_writer(dtype: Any) -> Any:
+    """Stores a number, and gives whether it is valid and, for a bool, whether it is true."""
+
+    def write(typing: Any, result: Any, values: Any, position: Any) -> Any:
+        number = result.type if isinstance(result, types.Optional) else result
+        if not isinstance(number, types.Integer | types.Float | types.Boolean | types.NoneType):
+            raise TypingError(f"the row function gives {result}; return a real number or None")
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            valid, value = cgutils.true_bit, args[0]
+            zero = context.get_constant(dtype, 0)
+            if isinstance(result, types.Optional):
+                optional = context.make_helper(builder, result, value)
+                valid, value = cgutils.as_bool_bit(builder, optional.valid), optional.data
+            if number == types.none:
+                valid, value = cgutils.false_bit, zero
+            else:
+                value = builder.select(valid, context.cast(builder, value, number, dtype), zero)
+            if dtype != types.boolean:
+                pointer = builder.inttoptr(args[1], value.type.as_pointer())
+                builder.store(value, builder.gep(pointer, [args[2]]))
+                value = cgutils.false_bit
+            return context.make_tuple(builder, signature.return_type, [valid, value])
+
+        return types.UniTuple(types.boolean, 2)(result, types.int64, types.int64), emit
+
+    return numba_api.intrinsic(write)
+
+
+def _store_bits_definition(typing: Any, bitmap: Any, position: Any, bits: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = builder.inttoptr(args[0], ir.IntType(32).as_pointer())
+        builder.store(args[2], builder.gep(pointer, [args[1]]))
+        return context.get_dummy_value()
+
+    return types.none(types.int64, types.int64, types.uint32), emit
+
+
+_store_bits = numba_api.intrinsic(_store_bits_definition)
+
+
+def _reporting(step: Callable[..., Any]) -> Any:
+    """Calls `step`. A kernel drops an exception in silence, so this sets the fault word first."""
+
+    def call(typing: Any, table: Any, fault: Any, position: Any, values: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            known = len(builder.function.blocks)
+            result = context.compile_internal(builder, step, signature, args)
+            for block in builder.function.blocks[known:]:
+                if isinstance(block.terminator, ir.Ret):
+                    leaving = ir.IRBuilder(block)
+                    leaving.position_before(block.terminator)
+                    # The word after the accessors' own, so that their cause is not overwritten.
+                    report(leaving, leaving.add(args[1], word(WORD.width // 8)), RAISED)
+            return result
+
+        return types.UniTuple(types.boolean, 2)(*[types.int64] * 4), emit
+
+    return numba_api.intrinsic(call)
+
+
+def _plain(function: Any) -> Any:
+    return getattr(function, "py_func", function)
+
+
+@functools.lru_cache(maxsize=_KEPT_LOOPS)
+def host_loop(function: Any, rows: Items, dtype: Any) -> Any:
+    jit: Any = numba.njit
+    if not isinstance(function, numba.core.registry.CPUDispatcher):
+        function = jit(forceinline=True)(_plain(function))
+    row, write, is_bits = _row_reader(rows), _result_writer(dtype), dtype == types.boolean
+
+    def loop(table: int, length: int, values: int, validity: int) -> None:
+        for first in range(0, length, 32):
+            valid_bits = true_bits = 0
+            for position in range(first, min(first + 32, length)):
+                valid, true = write(function(row(table, 0, position)), values, position)
+                valid_bits |= valid << (position & 31)
+                true_bits |= true << (position & 31)
+            _store_bits(validity, first >> 5, valid_bits)
+            if is_bits:
+                _store_bits(values, first >> 5, true_bits)
+
+    return jit(types.none(*[types.int64] * 4), nogil=True)(loop)
+
+
+def kernel_source(function: Any, rows: Items, dtype: Any) -> Callable[..., None]:
+    cuda: Any = importlib.import_module("numba.cuda")
+    if not isinstance(function, cuda.dispatcher.CUDADispatcher):
+        function = cuda.jit(device=True)(_plain(function))
+    row, write, is_bits = _row_reader(rows), _result_writer(dtype), dtype == types.boolean
+
+    def step(table: int, fault: int, position: int, values: int) -> Any:
+        return write(function(row(table, fault, position)), values, position)
+
+    reporting_step = _reporting(step)
+
+    def kernel(table: int, fault: int, length: int, values: int, validity: int) -> None:
+        position = cuda.grid(1)
+        valid = true = False
+        if position < length:
+            valid, true = reporting_step(table, fault, position, values)
+        writes_word = position & 31 == 0 and position < length
+        valid_bits = cuda.ballot_sync(0xFFFFFFFF, valid)
+        if writes_word:
+            _store_bits(validity, position >> 5, valid_bits)
+        if is_bits:
+            true_bits = cuda.ballot_sync(0xFFFFFFFF, true)
+            if writes_word:
+                _store_bits(values, position >> 5, true_bits)
+
+    return kernel
+
+
+@functools.lru_cache(maxsize=_KEPT_LOOPS)
+def device_kernel(function: Any, rows: Items, dtype: Any, gpu: int) -> Any:
+    """The kernel for the current GPU, whose index only tells the cache's entries apart."""
+    cuda: Any = importlib.import_module("numba.cuda")
+    return cuda.jit(types.none(*[types.int64] * 5))(kernel_source(function, rows, dtype))

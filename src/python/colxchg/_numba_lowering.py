@@ -1,0 +1,297 @@
+"""The code that reads a lookup's table, as LLVM IR that serves both the CPU and CUDA."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from ._numba_types import BYTES, Bytes, Cursor, Items, Kind, Schema, Sequence, Struct, numba_api
+
+# Version 1 of the layout in <colxchg/lookup.h>.
+_ROOT_OFFSET, _NODE_SIZE = 16, 64
+_NODE_WORDS = ("validity", "values", "extra", "first_bit", "length", "limit")
+_VIEW_SIZE, _LONGEST_INLINE = 16, 12
+
+# The first three are numbered as COLXCHG_FAULT_.
+INDEX, CORRUPT, NULL, STEP, RAISED = 1, 2, 3, 6, 7
+FAULTS: dict[int, tuple[type[Exception], str]] = {
+    INDEX: (IndexError, "the index is out of range"),
+    CORRUPT: (
+        ValueError,
+        "an offset, a size or an index in the column is corrupt; column.validate() finds it",
+    ),
+    NULL: (ValueError, "a field that is not nullable holds a null; declare it nullable"),
+    STEP: (ValueError, "slice step cannot be zero"),
+    RAISED: (
+        RuntimeError,
+        "the row function raised an exception on the GPU, as it does if it uses None as a value; "
+        "run it on the CPU to see which",
+    ),
+}
+
+WORD = ir.IntType(64)
+
+
+def word(value: int) -> Any:
+    return ir.Constant(WORD, value)
+
+
+def pack(context: Any, builder: Any, view: Any, *members: Any) -> Any:
+    value = ir.Constant(context.get_value_type(view), None)
+    for position, member in enumerate(members):
+        value = builder.insert_value(value, member, position)
+    return value
+
+
+def report(builder: Any, fault: Any, code: int) -> None:
+    builder.store(word(code), builder.inttoptr(fault, WORD.as_pointer()))
+
+
+class Reader:
+    """Emits reads of the table that one view points into."""
+
+    def __init__(self, context: Any, builder: Any, view: Any) -> None:
+        self.context, self.builder, self.view = context, builder, view
+        self.table, self.fault = self.member(0), self.member(1)
+
+    def member(self, position: int) -> Any:
+        return self.builder.extract_value(self.view, position)
+
+    def require(self, holds: Any, code: int) -> None:
+        builder = self.builder
+        with builder.if_then(builder.not_(holds), likely=False):
+            with builder.if_then(cgutils.is_not_null(builder, self.fault)):
+                report(builder, self.fault, code)
+            # numba-cuda keeps the convention with the function, and Numba with the context.
+            function = getattr(self.context, "fndesc", None)
+            convention = getattr(function, "call_conv", None) or self.context.call_conv
+            exception, message = FAULTS[code]
+            convention.return_user_exc(builder, exception, (message,))
+
+    def load(self, address: Any, kind: Any, index: Any) -> Any:
+        pointer = self.builder.inttoptr(address, kind.as_pointer())
+        return self.builder.load(self.builder.gep(pointer, [index]))
+
+    def node(self, index: int, name: str) -> Any:
+        position = (_ROOT_OFFSET + index * _NODE_SIZE) // 8 + _NODE_WORDS.index(name)
+        value = self.load(self.table, WORD, word(position))
+        # The table never changes, so a store to an output need not force a second read.
+        value.set_metadata("invariant.load", self.builder.module.add_metadata([]))
+        return value
+
+    def entry(self, address: Any, width: int, index: Any) -> Any:
+        return self.builder.sext(self.load(address, ir.IntType(8 * width), index), WORD)
+
+    def bit(self, address: Any, index: int, slot: Any) -> Any:
+        builder = self.builder
+        position = builder.add(self.node(index, "first_bit"), slot)
+        byte = self.entry(address, 1, builder.lshr(position, word(3)))
+        return builder.trunc(builder.lshr(byte, builder.and_(position, word(7))), ir.IntType(1))
+
+    def span(self, start: Any, end: Any, limit: Any) -> Any:
+        """The length of a checked span. Unsigned, a negative number exceeds any limit."""
+        builder = self.builder
+        ordered = builder.icmp_unsigned("<=", start, end)
+        self.require(builder.and_(ordered, builder.icmp_unsigned("<=", end, limit)), CORRUPT)
+        return builder.sub(end, start)
+
+    def size(self, stored: Any) -> Any:
+        """A buffer's size as its producer gives it, which `span` needs not to be negative."""
+        return self.builder.select(self.builder.icmp_signed("<", stored, word(0)), word(0), stored)
+
+    def sequence(self, view: Any, start: Any, length: Any, step: Any = None) -> Any:
+        members = self.table, self.fault, start, length, word(1) if step is None else step
+        return pack(self.context, self.builder, view, *members)
+
+    def item(self, schema: Schema, index: int, slot: Any) -> Any:
+        """A slot of a node, as its `item_type`."""
+        context, builder = self.context, self.builder
+        item, value = schema.item_type(index), schema.value_type(index)
+        if item == types.none:
+            return context.get_dummy_value()
+        validity = self.node(index, "validity")
+        valid = cgutils.alloca_once_value(builder, cgutils.true_bit)
+        with builder.if_then(cgutils.is_not_null(builder, validity), likely=False):
+            builder.store(self.bit(validity, index, slot), valid)
+        if not isinstance(item, types.Optional):
+            self.require(builder.load(valid), NULL)
+            return self.value(schema, index, slot)
+        result = cgutils.alloca_once_value(builder, context.make_optional_none(builder, item.type))
+        with builder.if_then(builder.load(valid), likely=True):
+            found = self.value(schema, index, slot)
+            builder.store(context.cast(builder, found, value, item), result)
+        return builder.load(result)
+
+    def value(self, schema: Schema, index: int, slot: Any) -> Any:
+        builder, node, result = self.builder, schema.nodes[index], schema.value_type(index)
+        if node.kind == Kind.STRUCT:
+            return pack(self.context, builder, result, self.table, self.fault, slot)
+        if node.kind == Kind.FIXED_LIST:
+            return self.sequence(result, builder.mul(slot, word(node.width)), word(node.width))
+        values = self.node(index, "values")
+        match node.kind:
+            case Kind.BOOL:
+                return self.bit(values, index, slot)
+            case Kind.INT | Kind.UINT | Kind.FLOAT:
+                return self.load(values, self.context.get_value_type(result), slot)
+            case Kind.DICTIONARY:
+                code = builder.zext(self.load(values, ir.IntType(8 * node.width), slot), WORD)
+                self.require(builder.icmp_unsigned("<", code, self.node(index, "limit")), CORRUPT)
+                return self.item(schema, node.child, code)
+            case Kind.FIXED_BYTES:
+                start = builder.add(values, builder.mul(slot, word(node.width)))
+                return self.sequence(result, start, word(node.width))
+            case Kind.BYTES_VIEW:
+                return self.viewed(index, builder.add(values, builder.mul(slot, word(_VIEW_SIZE))))
+        start, limit = self.entry(values, node.width, slot), self.node(index, "limit")
+        if node.kind == Kind.LIST_VIEW:
+            end = builder.add(start, self.entry(self.node(index, "extra"), node.width, slot))
+        else:
+            end = self.entry(values, node.width, builder.add(slot, word(1)))
+        if node.kind != Kind.BYTES:
+            return self.sequence(result, start, self.span(start, end, limit))
+        data = self.node(index, "extra")
+        # Without a buffer the strings must be empty, wherever their offsets point.
+        size = builder.select(
+            cgutils.is_null(builder, data), start, self.entry(values, node.width, limit)
+        )
+        length = self.span(start, end, self.size(size))
+        return self.sequence(result, builder.add(data, start), length)
+
+    def viewed(self, index: int, view: Any) -> Any:
+        """The bytes that one of Arrow's string views holds or points to."""
+        builder = self.builder
+        length = self.entry(view, 4, word(0))
+        address = cgutils.alloca_once_value(builder, builder.add(view, word(4)))
+        with builder.if_then(builder.icmp_unsigned(">", length, word(_LONGEST_INLINE))):
+            buffer, start = self.entry(view, 4, word(2)), self.entry(view, 4, word(3))
+            self.require(builder.icmp_unsigned("<", buffer, self.node(index, "limit")), CORRUPT)
+            pair = builder.add(self.node(index, "extra"), builder.mul(buffer, word(16)))
+            self.span(start, builder.add(start, length), self.size(self.entry(pair, 8, word(1))))
+            builder.store(builder.add(self.entry(pair, 8, word(0)), start), address)
+        return self.sequence(BYTES, builder.load(address), length)
+
+
+class SequenceReader(Reader):
+    def __init__(self, context: Any, builder: Any, kind: Sequence, view: Any) -> None:
+        super().__init__(context, builder, view)
+        self.kind = kind
+        self.start, self.length, self.step = self.member(2), self.member(3), self.member(4)
+
+    def slot(self, position: Any) -> Any:
+        return self.builder.add(self.start, self.builder.mul(position, self.step))
+
+    def at(self, position: Any) -> Any:
+        """The item at a position that is known to exist."""
+        if isinstance(self.kind, Items):
+            return self.item(self.kind.schema, self.kind.index, self.slot(position))
+        return self.load(self.slot(position), ir.IntType(8), word(0))
+
+    def from_end(self, position: Any) -> Any:
+        negative = self.builder.icmp_signed("<", position, word(0))
+        return self.builder.select(negative, self.builder.add(position, self.length), position)
+
+
+def _length(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return SequenceReader(context, builder, signature.args[0], args[0]).length
+
+
+def _index(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    reader = SequenceReader(context, builder, signature.args[0], args[0])
+    position = context.cast(builder, args[1], signature.args[1], types.int64)
+    if signature.args[1].signed:
+        position = reader.from_end(position)
+    reader.require(builder.icmp_unsigned("<", position, reader.length), INDEX)
+    return reader.at(position)
+
+
+def _slice(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    reader = SequenceReader(context, builder, signature.args[0], args[0])
+    key = context.make_helper(builder, signature.args[1], args[1])
+    step = key.step if signature.args[1].has_step else word(1)
+    reader.require(cgutils.is_not_null(builder, step), STEP)
+    backward = builder.icmp_signed("<", step, word(0))
+    low = builder.sext(backward, WORD)
+    high = builder.add(reader.length, low)
+
+    def clamp(bound: Any) -> Any:
+        bound = reader.from_end(bound)
+        bound = builder.select(builder.icmp_signed("<", bound, low), low, bound)
+        return builder.select(builder.icmp_signed(">", bound, high), high, bound)
+
+    start, stop = clamp(key.start), clamp(key.stop)
+    reach = builder.select(backward, builder.sub(start, stop), builder.sub(stop, start))
+    stride = builder.select(backward, builder.neg(step), step)
+    count = builder.add(builder.udiv(builder.sub(reach, word(1)), stride), word(1))
+    count = builder.select(builder.icmp_signed(">", reach, word(0)), count, word(0))
+    return reader.sequence(reader.kind, reader.slot(start), count, builder.mul(reader.step, step))
+
+
+def _field(context: Any, builder: Any, struct: Struct, value: Any, key: str | int) -> Any:
+    reader = Reader(context, builder, value)
+    return reader.item(struct.schema, struct.find(key), reader.member(2))
+
+
+def _subscript_field(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return _field(context, builder, signature.args[0], args[0], signature.args[1].literal_value)
+
+
+def _iterate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    position = cgutils.alloca_once_value(builder, word(0))
+    return pack(context, builder, signature.return_type, args[0], position)
+
+
+def _advance(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    cursor = context.make_helper(builder, signature.args[0], args[0])
+    reader = SequenceReader(context, builder, signature.args[0].sequence, cursor.sequence)
+    position = builder.load(cursor.position)
+    pair = context.make_helper(builder, signature.return_type)
+    pair.second = more = builder.icmp_signed("<", position, reader.length)
+    with builder.if_then(more, likely=True):
+        pair.first = reader.at(position)
+        builder.store(builder.add(position, word(1)), cursor.position)
+    return builder.load(pair._getpointer())
+
+
+def _equal(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    sides = sorted(zip(signature.args, args, strict=True), key=lambda side: side[0] != BYTES)
+    left = SequenceReader(context, builder, *sides[0])
+    if sides[1][0] == BYTES:
+        right = SequenceReader(context, builder, *sides[1])
+        same = builder.icmp_signed("==", left.length, right.length)
+        result = cgutils.alloca_once_value(builder, same)
+        with builder.if_then(same), cgutils.for_range(builder, left.length) as loop:
+            differs = builder.icmp_unsigned("!=", left.at(loop.index), right.at(loop.index))
+            with builder.if_then(differs):
+                builder.store(cgutils.false_bit, result)
+                loop.do_break()
+        return builder.load(result)
+    text = sides[1][0].literal_value.encode()
+    same = builder.icmp_signed("==", left.length, word(len(text)))
+    result = cgutils.alloca_once_value(builder, same)
+    with builder.if_then(same):
+        for position, byte in enumerate(text):
+            found = builder.zext(left.at(word(position)), WORD)
+            same = builder.and_(same, builder.icmp_unsigned("==", found, word(byte)))
+        builder.store(same, result)
+    return builder.load(result)
+
+
+def _unequal(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.not_(_equal(context, builder, signature, args))
+
+
+numba_api.lower_builtin(len, Sequence)(_length)
+numba_api.lower_builtin(operator.getitem, Sequence, types.Integer)(_index)
+numba_api.lower_builtin(operator.getitem, Sequence, types.SliceType)(_slice)
+numba_api.lower_builtin(operator.getitem, Struct, types.Literal)(_subscript_field)
+numba_api.lower_getattr_generic(Struct)(_field)
+numba_api.lower_builtin("getiter", Sequence)(_iterate)
+numba_api.lower_builtin("iternext", Cursor)(_advance)
+for _sides in (Bytes, Bytes), (Bytes, types.StringLiteral), (types.StringLiteral, Bytes):
+    numba_api.lower_builtin(operator.eq, *_sides)(_equal)
+    numba_api.lower_builtin(operator.ne, *_sides)(_unequal)

@@ -1,0 +1,103 @@
+/* A column's lookup, for colxchg.numba. It is made at first use, and kept with the column. */
+#include "binding.h"
+
+#include <colxchg/lookup.h>
+
+/* Only a struct's fields keep their names, so that the others cause no second compile. */
+static PyObject *describe(const colxchg_lookup *lookup) {
+  Py_ssize_t count = 0, parent = 0;
+  while (colxchg_lookup_node(lookup, count, NULL)) count++;
+  const colxchg_node *nodes = colxchg_lookup_node(lookup, 0, NULL);
+  PyObject *schema = PyTuple_New(count);
+  for (Py_ssize_t i = 0; schema && i < count; i++) {
+    const char *name = "";
+    while (i && i >= parent + nodes[parent].child + nodes[parent].child_count) parent++;
+    if (i && nodes[parent].kind == COLXCHG_NODE_STRUCT) colxchg_lookup_node(lookup, i, &name);
+    PyObject *node =
+        Py_BuildValue("iiiiiN", nodes[i].kind, nodes[i].width, nodes[i].nullable,
+                      (int)i + nodes[i].child, nodes[i].child_count, text_object(name));
+    if (!node || PyTuple_SetItem(schema, i, node) < 0) Py_CLEAR(schema);
+  }
+  return schema;
+}
+
+static bool build(struct handle *handle) {
+  const int64_t chunks = colxchg_column_chunk_count(handle->column);
+  if (chunks > 1) {
+    PyErr_Format(PyExc_BufferError,
+                 "a compiled function takes one chunk, and the column has %lld; use map_rows, or "
+                 "pass each of column.chunks, or column.combine_chunks()",
+                 (long long)chunks);
+    return false;
+  }
+  /* A copy of a tensor would miss later writes. A column of no chunks has nothing to copy. */
+  const colxchg_options options = {.size = sizeof options,
+                                   .copy = chunks ? COLXCHG_COPY_NEVER : COLXCHG_COPY_IF_NEEDED};
+  colxchg_lookup *lookup = NULL;
+  colxchg_error error;
+  colxchg_status status = COLXCHG_OK;
+  WITHOUT_GIL(status = colxchg_lookup_from_column(handle->column, &options, &lookup, &error));
+  if (status) return call_fail(&error, status);
+  /* Another thread may have been quicker. */
+  if (handle->lookup)
+    colxchg_lookup_release(lookup);
+  else
+    handle->lookup = lookup;
+  return true;
+}
+
+static struct handle *with_lookup(PyObject *object) {
+  struct handle *handle = handle_of(object);
+  if (!handle) refuse_type(object, "a Column");
+  return handle && (handle->lookup || build(handle)) ? handle : NULL;
+}
+
+static PyObject *schema(PyObject *Py_UNUSED(module), PyObject *column) {
+  const struct handle *handle = with_lookup(column);
+  return handle ? describe(handle->lookup) : NULL;
+}
+
+/* The table's address, once it is ready for the host or, if one is given, on a stream. */
+static PyObject *table(PyObject *Py_UNUSED(module), PyObject *args) {
+  PyObject *column = NULL, *stream = NULL;
+  struct call call;
+  if (!PyArg_ParseTuple(args, "O|O", &column, &stream) ||
+      !call_begin(&call, NULL, NULL, NULL, stream))
+    return NULL;
+  const struct handle *handle = with_lookup(column);
+  if (!handle) return NULL;
+  const int32_t device = colxchg_column_device(handle->column).type;
+  if (device == (stream ? COLXCHG_DEVICE_CPU : COLXCHG_DEVICE_CUDA))
+    return PyErr_Format(PyExc_BufferError, "%s cannot read a column on %s; pass column.to('%s')",
+                        stream ? "a CUDA kernel" : "a CPU function", stream ? "the CPU" : "a GPU",
+                        stream ? "cuda" : "cpu");
+  if (!stream) call.options.device.type = COLXCHG_DEVICE_CPU;
+  colxchg_status status = COLXCHG_OK;
+  WITHOUT_GIL(status = colxchg_lookup_wait(handle->lookup, &call.options, &call.error));
+  return status ? call_fail(&call.error, status)
+                : PyLong_FromVoidPtr((void *)colxchg_lookup_table(handle->lookup));
+}
+
+static PyObject *allocate(PyObject *Py_UNUSED(module), PyObject *args) {
+  PyObject *column = NULL, *stream = NULL;
+  colxchg_dtype dtype = {.lanes = 1};
+  struct call call;
+  if (!PyArg_ParseTuple(args, "O(bb)O", &column, &dtype.code, &dtype.bits, &stream) ||
+      !call_begin(&call, NULL, NULL, NULL, stream))
+    return NULL;
+  const struct handle *handle = with_lookup(column);
+  if (!handle) return NULL;
+  colxchg_column *out = NULL;
+  void *values = NULL, *validity = NULL;
+  colxchg_status status = COLXCHG_OK;
+  WITHOUT_GIL(status = colxchg_lookup_allocate(handle->lookup, dtype, &call.options, &out, &values,
+                                               &validity, &call.error));
+  if (status) return call_fail(&call.error, status);
+  return Py_BuildValue("NNN", handle_wrap(out, NULL), PyLong_FromVoidPtr(values),
+                       PyLong_FromVoidPtr(validity));
+}
+
+PyMethodDef lookup_functions[] = {{"lookup_schema", schema, METH_O},
+                                  {"lookup_table", table, METH_VARARGS},
+                                  {"lookup_allocate", allocate, METH_VARARGS},
+                                  {NULL}};

@@ -1,0 +1,243 @@
+/* Flattens a column into the table that <colxchg/lookup.h> describes. */
+#include "udf/lookup.h"
+
+#include <string.h>
+
+#include "convert/to_arrow.h"
+#include "core/integer.h"
+
+_Static_assert(sizeof(colxchg_node) == 64 && offsetof(colxchg_table, root) == 16,
+               "a new layout needs a new COLXCHG_LOOKUP_VERSION");
+
+/* The slots of an array that one node shows. */
+struct level {
+  const struct type *type;
+  const struct array *array;
+  struct path path;
+  int64_t start, length;
+};
+
+static colxchg_status choose_kind(const struct level *level, int16_t *out, colxchg_error *error) {
+  static const int16_t of_layout[] = {
+      [LAYOUT_NULL] = COLXCHG_NODE_NULL,           [LAYOUT_BOOL] = COLXCHG_NODE_BOOL,
+      [LAYOUT_FIXED] = COLXCHG_NODE_FIXED_BYTES,   [LAYOUT_BINARY] = COLXCHG_NODE_BYTES,
+      [LAYOUT_VIEW] = COLXCHG_NODE_BYTES_VIEW,     [LAYOUT_LIST] = COLXCHG_NODE_LIST,
+      [LAYOUT_LIST_VIEW] = COLXCHG_NODE_LIST_VIEW, [LAYOUT_FIXED_LIST] = COLXCHG_NODE_FIXED_LIST,
+      [LAYOUT_STRUCT] = COLXCHG_NODE_STRUCT};
+  static const int16_t of_code[] = {[COLXCHG_DTYPE_INT] = COLXCHG_NODE_INT,
+                                    [COLXCHG_DTYPE_UINT] = COLXCHG_NODE_UINT,
+                                    [COLXCHG_DTYPE_FLOAT] = COLXCHG_NODE_FLOAT};
+  const struct format *format = &level->type->format;
+  const char *text = level->type->field.format, *refused = NULL;
+  if (format->layout > LAYOUT_STRUCT) refused = layouts[format->layout].name;
+  if (format->layout == LAYOUT_FIXED && !format->dtype.bits && *text != 'w')
+    refused = *text == 'd' ? "decimal" : "interval";
+  if (refused)
+    return FAIL_AT(error, &level->path, COLXCHG_UNSUPPORTED,
+                   "a user function cannot read the %s type (format \"%.80s\"); cast it, or leave "
+                   "the field out",
+                   refused, text);
+  if (level->type->dictionary)
+    *out = COLXCHG_NODE_DICTIONARY;
+  else if (format->dtype.bits)
+    *out = of_code[format->dtype.code];
+  else
+    *out = of_layout[format->layout];
+  return COLXCHG_OK;
+}
+
+static const uint8_t *advance(const void *buffer, int64_t bytes) {
+  return buffer ? (const uint8_t *)buffer + bytes : NULL;
+}
+
+static colxchg_status check_alignment(const struct level *level, const colxchg_node *node,
+                                      colxchg_error *error) {
+  if (node->kind == COLXCHG_NODE_FIXED_BYTES || !node->width || !node->length) return COLXCHG_OK;
+  const uintptr_t unit = node->kind == COLXCHG_NODE_BYTES_VIEW ? 4 : (uintptr_t)node->width;
+  const uintptr_t sizes = node->kind == COLXCHG_NODE_LIST_VIEW ? (uintptr_t)node->extra : 0;
+  if (((uintptr_t)node->values | sizes) % unit == 0) return COLXCHG_OK;
+  return FAIL_AT(error, &level->path, COLXCHG_UNSUPPORTED,
+                 "a GPU cannot read a buffer that is not aligned to its %d-byte entries; copy the "
+                 "column first",
+                 (int)unit);
+}
+
+static void fill_node(const struct level *level, colxchg_node *node) {
+  const struct type *type = level->type;
+  const struct array *array = level->array;
+  const int64_t first = array->offset + level->start, width = type->format.width;
+  node->validity = array_validity(type, array);
+  node->first_bit = first;
+  node->length = level->length;
+  node->width = (int32_t)width;
+  node->child_count = (int32_t)array->branch_count;
+  node->nullable = (type->field.flags & ARROW_FLAG_NULLABLE) != 0;
+  if (array->buffer_count > 1) node->values = advance(array->buffers[1], first * width);
+  if (array->branch_count) node->limit = array->branches[0]->length;
+  switch (node->kind) {
+  case COLXCHG_NODE_BYTES:
+    node->extra = array->buffers[2];
+    node->limit = array->declared_slots - first;
+    break;
+  case COLXCHG_NODE_BYTES_VIEW: node->limit = array->buffer_count - FIXED_BUFFERS; break;
+  case COLXCHG_NODE_LIST_VIEW: node->extra = advance(array->buffers[2], first * width); break;
+  case COLXCHG_NODE_FIXED_LIST: node->limit = level->length * width; break;
+  case COLXCHG_NODE_STRUCT: node->limit = level->length; break;
+  case COLXCHG_NODE_DICTIONARY:
+    /* A negative index, read as unsigned, must not fall inside a long dictionary. */
+    if (type->format.dtype.code == COLXCHG_DTYPE_INT && width < 8)
+      node->limit = smaller(node->limit, INT64_C(1) << (8 * width - 1));
+    break;
+  default: break;
+  }
+}
+
+static struct level level_of_branch(const struct level *parent, int64_t index) {
+  const struct array *branch = parent->array->branches[index];
+  struct level level = {type_branch(parent->type, index), branch,
+                        path_of_branch(&parent->path, parent->type, index), 0, branch->length};
+  if (layouts[parent->type->format.layout].children_follow_rows) {
+    level.start = (parent->array->offset + parent->start) * type_slots_per_row(parent->type);
+    level.length = parent->length * type_slots_per_row(parent->type);
+  }
+  return level;
+}
+
+static void count_entries(const struct type *type, const struct array *array, int64_t *nodes,
+                          int64_t *buffers) {
+  ++*nodes;
+  if (type->format.layout == LAYOUT_VIEW) *buffers += array->buffer_count - FIXED_BUFFERS;
+  for (int64_t i = 0; i < array->branch_count; i++)
+    count_entries(type_branch(type, i), array->branches[i], nodes, buffers);
+}
+
+static colxchg_status list_buffers(struct work *work, colxchg_device device,
+                                   const struct array *array, colxchg_bytes *out) {
+  const int64_t count = array->buffer_count - FIXED_BUFFERS;
+  int64_t *sizes = work_temporary(work, count, sizeof *sizes);
+  if (!sizes) return COLXCHG_OUT_OF_MEMORY;
+  TRY(work_fetch(work, device, sizes, array->buffers[array->buffer_count - 1],
+                 count * (int64_t)sizeof *sizes));
+  for (int64_t i = 0; i < count; i++)
+    out[i] = (colxchg_bytes){array->buffers[2 + i], array->buffers[2 + i] ? sizes[i] : 0};
+  return COLXCHG_OK;
+}
+
+/* The data buffers of string views are listed after the nodes. */
+static colxchg_status fill_table(struct work *work, colxchg_lookup *lookup) {
+  const colxchg_column *column = lookup->column;
+  const int64_t count = lookup->host->node_count;
+  struct level *levels = work_temporary(work, count, sizeof *levels);
+  if (!levels) return COLXCHG_OUT_OF_MEMORY;
+  levels[0] = (struct level){column->type, column->chunks[0], path_of_root(column->type), 0,
+                             column->length};
+  colxchg_node *node = (colxchg_node *)((char *)lookup->host + offsetof(colxchg_table, root));
+  colxchg_bytes *buffers = (colxchg_bytes *)(node + count);
+  for (int64_t i = 0, found = 1; i < found; i++, node++) {
+    const struct level *level = &levels[i];
+    TRY(choose_kind(level, &node->kind, work->error));
+    fill_node(level, node);
+    if (column->device.type == COLXCHG_DEVICE_CUDA) TRY(check_alignment(level, node, work->error));
+    lookup->names[i] = level->type->field.name ? level->type->field.name : "";
+    if (node->child_count) node->child = (int32_t)(found - i);
+    for (int32_t k = 0; k < node->child_count; k++) levels[found++] = level_of_branch(level, k);
+    if (node->kind != COLXCHG_NODE_BYTES_VIEW) continue;
+    TRY(list_buffers(work, column->device, level->array, buffers));
+    node->extra = advance(colxchg_lookup_table(lookup), (char *)buffers - (char *)lookup->host);
+    buffers += node->limit;
+  }
+  return COLXCHG_OK;
+}
+
+void colxchg_lookup_release(colxchg_lookup *lookup) {
+  if (!lookup || !reference_drop(&lookup->references)) return;
+  memory_release(lookup->memory);
+  colxchg_column_release(lookup->column);
+  heap_free(lookup);
+}
+
+static void drop_lookup(void *lookup) { colxchg_lookup_release(lookup); }
+
+colxchg_status lookup_of_chunk(struct work *work, const colxchg_column *column, struct array *chunk,
+                               colxchg_lookup **out) {
+  int64_t nodes = 0, buffers = 0;
+  count_entries(column->type, chunk, &nodes, &buffers);
+  const size_t size = offsetof(colxchg_table, root) + (size_t)nodes * sizeof(colxchg_node) +
+                      (size_t)buffers * sizeof(colxchg_bytes);
+  colxchg_column *alone = NULL;
+  TRY(column_of_chunks(work, column->type, column->device, 1, &chunk, &alone));
+  TRY(column_read(work, alone));
+  colxchg_lookup *lookup =
+      heap_allocate(sizeof *lookup + size + (size_t)nodes * sizeof(char *), work->error);
+  if (!lookup) return COLXCHG_OUT_OF_MEMORY;
+  atomic_init(&lookup->references, 1);
+  colxchg_column_retain(lookup->column = alone);
+  lookup->host = (colxchg_table *)(lookup + 1);
+  lookup->names = (const char **)((char *)lookup->host + size);
+  lookup->host->version = COLXCHG_LOOKUP_VERSION;
+  lookup->host->node_count = nodes;
+  TRY(work_keep(work, lookup, drop_lookup));
+  *out = lookup;
+  if (device_is_cpu(column->device)) return fill_table(work, lookup);
+
+  struct memory *memory = NULL;
+  char *pinned = NULL;
+  TRY(work_allocate(work, column->device, (int64_t)size, &memory));
+  lookup->memory = memory_retain(memory);
+  TRY(fill_table(work, lookup));
+  TRY(work_scratch(work, COLXCHG_DEVICE_CUDA_HOST, (int64_t)size, &pinned));
+  memcpy(pinned, lookup->host, size);
+  return work_transfer(work, memory->data, pinned, (int64_t)size);
+}
+
+colxchg_status colxchg_lookup_from_column(colxchg_column *column, const colxchg_options *options,
+                                          colxchg_lookup **out, colxchg_error *error) {
+  REQUIRE(error, column);
+  REQUIRE(error, out);
+  struct work work;
+  colxchg_lookup *lookup = NULL;
+  TRY(work_begin(&work, options, error));
+  colxchg_status status =
+      column_to_arrow(&work, column, column_target(&work, column), true, &column);
+  if (!status) status = lookup_of_chunk(&work, column, column->chunks[0], &lookup);
+  status = work_commit(&work, status);
+  if (!status && lookup) reference_add(&(*out = lookup)->references);
+  return work_end(&work, status);
+}
+
+const colxchg_table *colxchg_lookup_table(const colxchg_lookup *lookup) {
+  if (!lookup) return NULL;
+  return lookup->memory ? (const colxchg_table *)lookup->memory->data : lookup->host;
+}
+
+const colxchg_node *colxchg_lookup_node(const colxchg_lookup *lookup, int64_t index,
+                                        const char **out_name) {
+  if (!lookup || index < 0 || index >= lookup->host->node_count) return NULL;
+  if (out_name) *out_name = lookup->names[index];
+  return &lookup->host->root + index;
+}
+
+colxchg_status colxchg_lookup_wait(colxchg_lookup *lookup, const colxchg_options *options,
+                                   colxchg_error *error) {
+  REQUIRE(error, lookup);
+  struct work work;
+  TRY(work_begin(&work, options, error));
+  const colxchg_device device = column_target(&work, lookup->column);
+  colxchg_status status = column_wait(&work, lookup->column, device);
+  if (!status && lookup->memory) status = work_wait(&work, lookup->memory, device);
+  return work_end(&work, status);
+}
+
+colxchg_status colxchg_lookup_hold(colxchg_lookup *lookup, const colxchg_options *options,
+                                   colxchg_error *error) {
+  REQUIRE(error, lookup);
+  struct work work;
+  TRY(work_begin(&work, options, error));
+  colxchg_status status = column_read(&work, lookup->column);
+  if (!status && lookup->memory) {
+    status = work_read(&work, lookup->memory, lookup->column->device);
+    /* The caller's kernels stand for our own. */
+    work.busy = true;
+  }
+  return work_end(&work, status);
+}

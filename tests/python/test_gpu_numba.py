@@ -1,0 +1,98 @@
+"""Columns as the arguments of numba-cuda's kernels."""
+
+import colxchg
+import numpy as np
+import pyarrow as pa
+import pytest
+from row_samples import needs_numba_cuda
+from samples import LISTS, rows
+
+numba = pytest.importorskip("numba")
+extension = pytest.importorskip("colxchg.numba")
+pytestmark = [needs_numba_cuda, pytest.mark.filterwarnings("ignore:.*Grid size")]
+
+
+@pytest.fixture(scope="module")
+def cuda():
+    return pytest.importorskip("numba.cuda")
+
+
+@pytest.fixture(scope="module")
+def lengths(cuda):
+    @cuda.jit(extensions=[extension.cuda_extension])
+    def kernel(column, out):
+        position = cuda.grid(1)
+        if position < len(out):
+            row = column[position]
+            out[position] = -1 if row is None else len(row)
+
+    return kernel
+
+
+@pytest.mark.parametrize("device", ["cuda", "cuda_host", "cuda_managed"])
+def test_a_kernel_takes_a_column_and_compiles_once(cuda, lengths, device):
+    for lists in LISTS, LISTS[2:6]:
+        out = cuda.device_array(len(lists), np.int64)
+        lengths[1, 32](colxchg.from_arrow(pa.array(lists), device=device), out)
+        assert list(out.copy_to_host()) == [-1 if row is None else len(row) for row in lists]
+    assert len(lengths.signatures) == 1
+
+
+def test_a_kernel_raises_for_an_index_out_of_range(cuda, lengths):
+    column = colxchg.from_arrow(pa.array(LISTS), device="cuda")
+    with pytest.raises(IndexError, match="out of range"):
+        lengths[1, 32](column, cuda.device_array(len(LISTS) + 1, np.int64))
+
+
+def test_each_target_refuses_the_memory_of_the_other(cuda, lengths):
+    column = colxchg.from_arrow(pa.array(LISTS))
+    with pytest.raises(BufferError, match=r"to\('cuda'\)"):
+        lengths[1, 32](column, cuda.device_array(1, np.int64))
+    with pytest.raises(BufferError, match=r"to\('cpu'\)"):
+        numba.njit(lambda column: len(column))(column.to("cuda"))
+
+
+def test_corrupt_offsets_raise(cuda):
+    offsets = cuda.to_device(np.array([0, 2**30, 2], np.int32))
+    array = pa.array([[1], [2]])
+    column = colxchg.from_arrow(array, device="cuda")
+    address = column.offsets().to_tensor().address
+    interface = {**offsets.__cuda_array_interface__, "data": (address, False)}
+    cuda.from_cuda_array_interface(interface).copy_to_device(offsets)
+    with pytest.raises(ValueError, match="corrupt"):
+        extension.map_rows(lambda row: len(row), column, int)
+
+
+@pytest.mark.parametrize("mapped", [False, True])
+def test_work_on_another_stream_is_waited_for(cuda, lengths, mapped):
+    torch = pytest.importorskip("torch")
+    producer, consumer = torch.cuda.Stream(), torch.cuda.Stream()
+    tensor, out = torch.zeros(64, dtype=torch.int64, device="cuda"), cuda.device_array(64, np.int64)
+
+    def same(row):
+        return row
+
+    @cuda.jit(extensions=[extension.cuda_extension])
+    def copy(column, out):
+        out[cuda.grid(1)] = column[cuda.grid(1)]
+
+    # The first round compiles, which would give the producer time to finish.
+    for value in 1, 2, 3:
+        torch.cuda.synchronize()
+        with torch.cuda.stream(producer):
+            torch.cuda._sleep(100_000_000)
+            column = colxchg.from_dlpack(tensor.fill_(value), stream=producer)
+        if mapped:
+            assert rows(extension.map_rows(same, column, int, stream=consumer)) == [value] * 64
+        else:
+            copy[1, 64, cuda.external_stream(consumer.cuda_stream)](column, out)
+            assert list(out.copy_to_host()) == [value] * 64
+
+
+def test_decorated_functions_serve_both_devices(cuda):
+    array = pa.array([1, 2, 3])
+    for decorate in numba.njit, cuda.jit(device=True):
+        function = decorate(lambda row: row * 2)
+        for device in "cpu", "cuda":
+            column = colxchg.from_arrow(array, device=device)
+            assert rows(extension.map_rows(function, column, int)) == [2, 4, 6]
