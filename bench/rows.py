@@ -37,27 +37,21 @@ def make_events(count: int) -> tuple[Any, list[Any]]:
     return pa.ListArray.from_arrays(offsets, muons), [offsets, *fields, charge]
 
 
-def indexed_row(
-    row: int, offsets: Any, pt: Any, eta: Any, phi: Any, charge: Any, out: Any, valid: Any
-) -> None:
-    a = offsets[row]
-    b = a + 1
-    if offsets[row + 1] - a == 2 and charge[a] != charge[b]:
-        spread = math.cosh(eta[a] - eta[b]) - math.cos(phi[a] - phi[b])
-        out[row], valid[row] = math.sqrt(2 * pt[a] * pt[b] * spread), True
-    else:
-        out[row], valid[row] = 0, False
-
-
-indexed = numba.njit(inline="always")(indexed_row)
 mass = numba.njit(forceinline=True)(dimuon_mass)
 
 
+# Written out in full, here and in the kernel: a helper that takes arrays would count references.
 def indexed_loop(
     offsets: Any, pt: Any, eta: Any, phi: Any, charge: Any, out: Any, valid: Any
 ) -> None:
     for row in range(len(out)):
-        indexed(row, offsets, pt, eta, phi, charge, out, valid)
+        a = offsets[row]
+        b = a + 1
+        if offsets[row + 1] - a == 2 and charge[a] != charge[b]:
+            spread = math.cosh(eta[a] - eta[b]) - math.cos(phi[a] - phi[b])
+            out[row], valid[row] = math.sqrt(2 * pt[a] * pt[b] * spread), True
+        else:
+            out[row], valid[row] = 0, False
 
 
 def nested_loop(events: Any, out: Any, valid: Any) -> None:
@@ -114,13 +108,20 @@ def on_gpu(count: int) -> None:
     events, host_arrays = make_events(count)
     column = colxchg.from_arrow(events, device="cuda")
     arrays = [cuda.to_device(array) for array in host_arrays]
-    device_indexed = cuda.jit(device=True)(indexed_row)
     device_mass = cuda.jit(device=True)(dimuon_mass)
 
-    def by_hand(offsets: Any, pt: Any, eta: Any, phi: Any, q: Any, out: Any, valid: Any) -> None:
+    def by_hand(
+        offsets: Any, pt: Any, eta: Any, phi: Any, charge: Any, out: Any, valid: Any
+    ) -> None:
         row = cuda.grid(1)
         if row < len(out):
-            device_indexed(row, offsets, pt, eta, phi, q, out, valid)
+            a = offsets[row]
+            b = a + 1
+            if offsets[row + 1] - a == 2 and charge[a] != charge[b]:
+                spread = math.cosh(eta[a] - eta[b]) - math.cos(phi[a] - phi[b])
+                out[row], valid[row] = math.sqrt(2 * pt[a] * pt[b] * spread), True
+            else:
+                out[row], valid[row] = 0, False
 
     def nested(events: Any, out: Any, valid: Any) -> None:
         row = cuda.grid(1)

@@ -155,7 +155,7 @@ def test_fields_go_by_name_and_strings_compare_into_bits(device):
     def matches(row):
         if row.word is None:
             return None
-        return row.word == "é" or row['a b\n"c'] != row.word
+        return row.word == b"\xc3\xa9" or row['a b\n"c'] != row.word
 
     others = ["a", "x", "", "é", "more than twelve bytez", "bb", "", WORDS[7], "b", "c"]
     table = pa.table({"word": WORDS * 7, 'a b\n"c': others * 7})

@@ -13,12 +13,12 @@ from typing import Any
 
 import numba
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
 from numba.core.errors import TypingError
 
 from ._numba_lowering import RAISED, WORD, SequenceReader, pack, report, word
-from ._numba_types import Items, numba_api
+from ._numba_types import Items
 
 # Each entry holds compiled code, so a program that makes functions without end must not keep all.
 _KEPT_LOOPS = 256
@@ -32,7 +32,7 @@ def _row_reader(rows: Items) -> Any:
 
         return rows.item(types.int64, types.int64, types.int64), emit
 
-    return numba_api.intrinsic(row)
+    return extending.intrinsic(row)
 
 
 def _result_writer(dtype: Any) -> Any:
@@ -61,7 +61,7 @@ def _result_writer(dtype: Any) -> Any:
 
         return types.UniTuple(types.boolean, 2)(result, types.int64, types.int64), emit
 
-    return numba_api.intrinsic(write)
+    return extending.intrinsic(write)
 
 
 def _store_bits_definition(typing: Any, bitmap: Any, position: Any, bits: Any) -> Any:
@@ -73,7 +73,7 @@ def _store_bits_definition(typing: Any, bitmap: Any, position: Any, bits: Any) -
     return types.none(types.int64, types.int64, types.uint32), emit
 
 
-_store_bits = numba_api.intrinsic(_store_bits_definition)
+_store_bits = extending.intrinsic(_store_bits_definition)
 
 
 def _reporting(step: Callable[..., Any]) -> Any:
@@ -93,7 +93,7 @@ def _reporting(step: Callable[..., Any]) -> Any:
 
         return types.UniTuple(types.boolean, 2)(*[types.int64] * 4), emit
 
-    return numba_api.intrinsic(call)
+    return extending.intrinsic(call)
 
 
 def _plain(function: Any) -> Any:

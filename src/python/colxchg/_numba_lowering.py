@@ -6,10 +6,10 @@ import operator
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
 
-from ._numba_types import BYTES, Bytes, Cursor, Items, Kind, Schema, Sequence, Struct, numba_api
+from ._numba_types import BYTES, Bytes, Cursor, Items, Kind, Schema, Sequence, Struct
 
 # Version 1 of the layout in <colxchg/lookup.h>.
 _ROOT_OFFSET, _NODE_SIZE = 16, 64
@@ -257,27 +257,24 @@ def _advance(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.load(pair._getpointer())
 
 
+def _bytes_of(context: Any, builder: Any, kind: Any, value: Any) -> SequenceReader:
+    """A string of a column, or one of Python's bytes objects seen as such."""
+    if kind != BYTES:
+        buffer = context.make_helper(builder, kind, value)
+        start = builder.ptrtoint(buffer.data, WORD)
+        value = pack(context, builder, BYTES, word(0), word(0), start, buffer.nitems, word(1))
+    return SequenceReader(context, builder, BYTES, value)
+
+
 def _equal(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    sides = sorted(zip(signature.args, args, strict=True), key=lambda side: side[0] != BYTES)
-    left = SequenceReader(context, builder, *sides[0])
-    if sides[1][0] == BYTES:
-        right = SequenceReader(context, builder, *sides[1])
-        same = builder.icmp_signed("==", left.length, right.length)
-        result = cgutils.alloca_once_value(builder, same)
-        with builder.if_then(same), cgutils.for_range(builder, left.length) as loop:
-            differs = builder.icmp_unsigned("!=", left.at(loop.index), right.at(loop.index))
-            with builder.if_then(differs):
-                builder.store(cgutils.false_bit, result)
-                loop.do_break()
-        return builder.load(result)
-    text = sides[1][0].literal_value.encode()
-    same = builder.icmp_signed("==", left.length, word(len(text)))
+    left, right = (_bytes_of(context, builder, signature.args[i], args[i]) for i in (0, 1))
+    same = builder.icmp_signed("==", left.length, right.length)
     result = cgutils.alloca_once_value(builder, same)
-    with builder.if_then(same):
-        for position, byte in enumerate(text):
-            found = builder.zext(left.at(word(position)), WORD)
-            same = builder.and_(same, builder.icmp_unsigned("==", found, word(byte)))
-        builder.store(same, result)
+    with builder.if_then(same), cgutils.for_range(builder, left.length) as loop:
+        differs = builder.icmp_unsigned("!=", left.at(loop.index), right.at(loop.index))
+        with builder.if_then(differs):
+            builder.store(cgutils.false_bit, result)
+            loop.do_break()
     return builder.load(result)
 
 
@@ -285,13 +282,13 @@ def _unequal(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.not_(_equal(context, builder, signature, args))
 
 
-numba_api.lower_builtin(len, Sequence)(_length)
-numba_api.lower_builtin(operator.getitem, Sequence, types.Integer)(_index)
-numba_api.lower_builtin(operator.getitem, Sequence, types.SliceType)(_slice)
-numba_api.lower_builtin(operator.getitem, Struct, types.Literal)(_subscript_field)
-numba_api.lower_getattr_generic(Struct)(_field)
-numba_api.lower_builtin("getiter", Sequence)(_iterate)
-numba_api.lower_builtin("iternext", Cursor)(_advance)
-for _sides in (Bytes, Bytes), (Bytes, types.StringLiteral), (types.StringLiteral, Bytes):
-    numba_api.lower_builtin(operator.eq, *_sides)(_equal)
-    numba_api.lower_builtin(operator.ne, *_sides)(_unequal)
+extending.lower_builtin(len, Sequence)(_length)
+extending.lower_builtin(operator.getitem, Sequence, types.Integer)(_index)
+extending.lower_builtin(operator.getitem, Sequence, types.SliceType)(_slice)
+extending.lower_builtin(operator.getitem, Struct, types.Literal)(_subscript_field)
+extending.lower_getattr_generic(Struct)(_field)
+extending.lower_builtin("getiter", Sequence)(_iterate)
+extending.lower_builtin("iternext", Cursor)(_advance)
+for _sides in (Bytes, Bytes), (Bytes, types.Bytes), (types.Bytes, Bytes):
+    extending.lower_builtin(operator.eq, *_sides)(_equal)
+    extending.lower_builtin(operator.ne, *_sides)(_unequal)

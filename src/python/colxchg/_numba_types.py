@@ -13,10 +13,6 @@ from numba import extending, types
 from numba.core.errors import TypingError
 from numba.core.typing import templates
 
-# Numba has no annotations, and mypy refuses to subclass or decorate with what it cannot see.
-numba_api: Any = extending
-typing_api: Any = templates
-
 
 class Kind(enum.IntEnum):
     """The COLXCHG_NODE_ values."""
@@ -154,9 +150,9 @@ def column_type(nodes: tuple[tuple[int, int, int, int, int, str], ...]) -> Items
 
 def _model(kind: type, members: Callable[[Any], list[tuple[str, Any]]]) -> None:
     def build(manager: Any, view: Any) -> Any:
-        return numba_api.models.StructModel(manager, view, members(view))
+        return extending.models.StructModel(manager, view, members(view))
 
-    numba_api.register_model(kind)(build)
+    extending.register_model(kind)(build)
 
 
 def _words(*names: str) -> Callable[[Any], list[tuple[str, Any]]]:
@@ -173,17 +169,17 @@ _model(
 
 
 def _declare(function: object, result: Callable[..., Any], arity: int) -> None:
-    """An abstract template is tried again with optionals unwrapped, which `type_callable` is not."""
+    """Unlike `type_callable`, an abstract template is tried again with optionals unwrapped."""
 
-    class Template(typing_api.AbstractTemplate):  # type: ignore[misc]
+    class Template(templates.AbstractTemplate):  # type: ignore[misc]
         key = function
         prefer_literal = True
 
         def generic(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
             found = result(*args) if len(args) == arity and not keywords else None
-            return None if found is None else typing_api.signature(found, *args)
+            return None if found is None else templates.signature(found, *args)
 
-    typing_api.infer_global(function, types.Function(Template))
+    templates.infer_global(function, types.Function(Template))
 
 
 def _subscript(view: Any, key: Any) -> Any:
@@ -197,18 +193,18 @@ def _subscript(view: Any, key: Any) -> Any:
 
 
 def _comparison(left: Any, right: Any) -> Any:
-    comparable = all(isinstance(side, Bytes | types.StringLiteral) for side in (left, right))
+    comparable = all(isinstance(side, Bytes | types.Bytes) for side in (left, right))
     return types.boolean if comparable and BYTES in (left, right) else None
 
 
-class _Fields(typing_api.AttributeTemplate):  # type: ignore[misc]
+class _Fields(templates.AttributeTemplate):  # type: ignore[misc]
     key = Struct
 
     def generic_resolve(self, view: Struct, name: str) -> Any:
         return view.schema.item_type(view.find(name))
 
 
-numba_api.infer_getattr(_Fields)
+extending.infer_getattr(_Fields)
 _declare(len, lambda view: types.int64 if isinstance(view, Sequence) else None, 1)
 _declare(operator.getitem, _subscript, 2)
 _declare(operator.eq, _comparison, 2)

@@ -15,13 +15,14 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba import extending
 from numba.core import cgutils
 
 from . import _arguments, _native, _numba_loops
 from ._arguments import CudaStream
 from ._column import Column
 from ._numba_lowering import FAULTS, Reader, pack, word
-from ._numba_types import SEQUENCE_WORDS, Items, column_type, numba_api
+from ._numba_types import SEQUENCE_WORDS, Items, column_type
 
 __all__ = ["cuda_extension", "map_rows"]
 
@@ -55,11 +56,11 @@ def _unbox(view: Items, column: Any, unboxer: Any) -> Any:
                 builder.insert_value(rows, length, SEQUENCE_WORDS.index("length")), result
             )
     failed = cgutils.is_not_null(builder, python.err_occurred())
-    return numba_api.NativeValue(builder.load(result), is_error=failed)
+    return extending.NativeValue(builder.load(result), is_error=failed)
 
 
-numba_api.typeof_impl.register(Column)(_typeof)
-numba_api.unbox(Items)(_unbox)
+extending.typeof_impl.register(Column)(_typeof)
+extending.unbox(Items)(_unbox)
 
 
 @functools.cache
@@ -68,7 +69,7 @@ def _cuda() -> Any:
 
 
 class _Faults:
-    """Two pinned words that a kernel writes only as it fails, so that reading them costs no copy."""
+    """Two words that a kernel writes only as it fails. Pinned, they are read with no copy."""
 
     def __init__(self) -> None:
         self.memory = _native.from_dlpack(np.zeros(2, np.int64), device="cuda_host", copy=True)
@@ -132,7 +133,17 @@ class _CudaExtension:
         return _KERNEL_ARGUMENT, (table, faults.address, 0, len(val), 1)
 
 
-cuda_extension = _CudaExtension()
+cuda_extension: _CudaExtension
+
+
+def __getattr__(name: str) -> _CudaExtension:
+    """Makes the handler at its first use, so that a program for the CPU never loads numba-cuda."""
+    if name != "cuda_extension":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    # numba-cuda has a registry of its own, and would otherwise take a Column for a DLPack array.
+    importlib.import_module("numba.cuda.extending").typeof_impl.register(Column)(_typeof)
+    handler = globals()[name] = _CudaExtension()
+    return handler
 
 
 @functools.lru_cache(maxsize=64)
