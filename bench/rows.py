@@ -29,7 +29,7 @@ Contenders = dict[str, Callable[[], Any]]
 def make_events(count: int) -> tuple[Any, list[Any]]:
     """The events, and the same memory as offsets and four arrays."""
     random = np.random.default_rng(1)
-    offsets = np.append(0, np.cumsum(random.poisson(2, count))).astype(np.int32)
+    offsets: Any = np.append(0, np.cumsum(random.poisson(2, count))).astype(np.int32)
     ranges = (5, 80), (-2.4, 2.4), (-3.1, 3.1)
     fields = [random.uniform(low, high, offsets[-1]).astype(np.float32) for low, high in ranges]
     charge = random.choice(np.array([-1, 1], np.int32), offsets[-1])
@@ -64,8 +64,8 @@ def nested_loop(events: Any, out: Any, valid: Any) -> None:
 
 
 def with_outputs(loop: Any, count: int, *inputs: Any) -> Any:
-    out, valid = np.empty(count, np.float32), np.empty(count, bool)
-    loop(*inputs, out, valid)
+    out: Any = np.empty(count, np.float32)
+    loop(*inputs, out, np.empty(count, bool))
     return out
 
 

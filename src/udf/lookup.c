@@ -71,7 +71,7 @@ static void fill_node(const struct level *level, colxchg_node *node) {
   node->length = level->length;
   node->width = (int32_t)width;
   node->child_count = (int32_t)array->branch_count;
-  node->nullable = (type->field.flags & ARROW_FLAG_NULLABLE) != 0;
+  node->nullable = (int16_t)((type->field.flags & ARROW_FLAG_NULLABLE) != 0);
   if (array->buffer_count > 1) node->values = advance(array->buffers[1], first * width);
   if (array->branch_count) node->limit = array->branches[0]->length;
   switch (node->kind) {

@@ -108,15 +108,16 @@ def host_loop(function: Any, rows: Items, dtype: Any) -> Any:
     row, write, is_bits = _row_reader(rows), _result_writer(dtype), dtype == types.boolean
 
     def loop(table: int, length: int, values: int, validity: int) -> None:
-        for first in range(0, length, 32):
-            valid_bits = true_bits = 0
-            for position in range(first, min(first + 32, length)):
-                valid, true = write(function(row(table, 0, position)), values, position)
-                valid_bits |= valid << (position & 31)
-                true_bits |= true << (position & 31)
-            _store_bits(validity, first >> 5, valid_bits)
+        valid_bits = true_bits = 0
+        # A store for each row costs less than the mispredicted end of an inner loop.
+        for position in range(length):
+            valid, true = write(function(row(table, 0, position)), values, position)
+            lane = position & 31
+            valid_bits = (valid_bits if lane else 0) | valid << lane
+            _store_bits(validity, position >> 5, valid_bits)
             if is_bits:
-                _store_bits(values, first >> 5, true_bits)
+                true_bits = (true_bits if lane else 0) | true << lane
+                _store_bits(values, position >> 5, true_bits)
 
     return jit(types.none(*[types.int64] * 4), nogil=True)(loop)
 

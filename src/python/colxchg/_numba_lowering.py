@@ -120,7 +120,14 @@ class Reader:
         if not isinstance(item, types.Optional):
             self.require(builder.load(valid), NULL)
             return self.value(schema, index, slot)
-        result = cgutils.alloca_once_value(builder, context.make_optional_none(builder, item.type))
+        null = context.make_optional_none(builder, item.type)
+        if isinstance(item.type, Sequence | Struct):
+            # With the same table in a null view, the optimiser sees that all views share it.
+            blank = pack(context, builder, item.type, self.table, self.fault)
+            if schema.nodes[index].kind == Kind.STRUCT:
+                blank = self.value(schema, index, slot)
+            null = builder.insert_value(null, blank, 0)
+        result = cgutils.alloca_once_value(builder, null)
         with builder.if_then(builder.load(valid), likely=True):
             found = self.value(schema, index, slot)
             builder.store(context.cast(builder, found, value, item), result)

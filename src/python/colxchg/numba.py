@@ -154,9 +154,9 @@ def _result_type(dtype: Any) -> tuple[Any, tuple[int, int]]:
     return numba.from_dtype(found), (_DTYPE_CODES[found.kind], 8 * found.itemsize)
 
 
-def _map_on_host(function: Any, chunks: list[Column], dtype: Any) -> list[Column]:
+def _map_on_host(function: Any, view: Items, chunks: list[Column], dtype: Any) -> list[Column]:
     number, stored = _result_type(dtype)
-    loop = _numba_loops.host_loop(function, _typeof(chunks[0]), number)
+    loop = _numba_loops.host_loop(function, view, number)
     results = []
     for chunk in chunks:
         result, values, validity = _native.lookup_allocate(chunk, stored, None)
@@ -166,10 +166,10 @@ def _map_on_host(function: Any, chunks: list[Column], dtype: Any) -> list[Column
 
 
 def _map_on_gpu(
-    function: Any, chunks: list[Column], dtype: Any, gpu: int, stream: CudaStream
+    function: Any, view: Items, chunks: list[Column], dtype: Any, gpu: int, stream: CudaStream
 ) -> list[Column]:
     number, stored = _result_type(dtype)
-    kernel = _numba_loops.device_kernel(function, _typeof(chunks[0]), number, gpu)
+    kernel = _numba_loops.device_kernel(function, view, number, gpu)
     handle = 0 if stream is None else _arguments.parse_stream(stream)
     if handle < 0:
         raise ValueError(f"stream is {handle}; map_rows needs a stream to run on")
@@ -202,12 +202,13 @@ def map_rows(
         raise TypeError(f"function is {function!r}; pass a function of one row")
     rows = column if isinstance(column, Column) else _native.from_arrow(column)
     chunks = rows.chunks if rows.chunk_count > 1 else [rows]
+    view = _typeof(chunks[0])
     kind, gpu = rows.__dlpack_device__()
     if kind == _CPU:
-        results = _map_on_host(function, chunks, dtype)
+        results = _map_on_host(function, view, chunks, dtype)
     elif _has_one_gpu():
-        results = _map_on_gpu(function, chunks, dtype, gpu, stream)
+        results = _map_on_gpu(function, view, chunks, dtype, gpu, stream)
     else:
         with _cuda().gpus[gpu]:
-            results = _map_on_gpu(function, chunks, dtype, gpu, stream)
+            results = _map_on_gpu(function, view, chunks, dtype, gpu, stream)
     return results[0] if len(results) == 1 else _native.compose(tuple(results), None, None, None)
