@@ -29,7 +29,10 @@ def events(request):
         return pytest.importorskip("polars").Series(EVENTS)
     if request.param == "awkward":
         awkward = pytest.importorskip("awkward")
-        return awkward.to_arrow(awkward.from_arrow(EVENTS))
+        # Awkward 2.15 misreads the nulls of this slice, so it is given a copy with no offset.
+        array = awkward.from_arrow(pa.concat_arrays([EVENTS]))
+        assert array.to_list() == EVENTS.to_pylist()
+        return awkward.to_arrow(array)
     if request.param == "pyarrow_large":
         return EVENTS.cast(pa.large_list(dimuon.MUON))
     return EVENTS
