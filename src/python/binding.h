@@ -44,7 +44,8 @@ struct handle {
   colxchg_column *column;
   int copy;
   unsigned long long flags;
-  PyObject *fill; /* NULL, or an int, a float or bytes */
+  PyObject *fill;         /* NULL, or an int, a float or bytes */
+  colxchg_lookup *lookup; /* NULL until a compiled function needs it */
 };
 
 extern PyTypeObject *handle_type;
@@ -142,5 +143,7 @@ void stream_guard_init(void);
 PyObject *stream_guard_export(colxchg_stream *stream, struct call *call, bool on_device,
                               bool has_thread);
 PyObject *stream_guard_stop_threads(PyObject *module, PyObject *unused);
+
+extern PyMethodDef lookup_functions[];
 
 extern PyMethodDef copy_functions[], runtime_functions[];
