@@ -19,6 +19,8 @@ typedef unsigned long long uintptr_t;
 
 #define INLINE static __device__ __forceinline__
 #define KERNEL extern "C" __global__ __launch_bounds__(BLOCK_THREADS) void
+/* The same, held to so few registers that this many blocks share a multiprocessor. */
+#define CROWDED_KERNEL(blocks) extern "C" __global__ __launch_bounds__(BLOCK_THREADS, blocks) void
 #define PARAMETER const __grid_constant__
 #define UNROLL _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")

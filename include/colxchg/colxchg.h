@@ -398,6 +398,103 @@ colxchg_status colxchg_copy_prepare(const colxchg_view *dst, const colxchg_view 
 colxchg_status colxchg_column_copy(colxchg_column *dst, colxchg_column *src,
                                    const colxchg_options *options, colxchg_error *error);
 
+/* Tables as matrices, and lists as padded rows. The option structs of these calls follow the rules
+ * of colxchg_options, and may be NULL. Whatever is not said to be shared is a copy, which the
+ * policy "never" refuses. */
+
+enum { COLXCHG_ROW_MAJOR = 0, COLXCHG_COLUMN_MAJOR = 1 };
+
+/* The losses that a matrix may accept. Rounding to a float needs no leave. */
+enum {
+  /* A value outside the dtype's range saturates, or becomes infinite. NaN becomes the integer 0. */
+  COLXCHG_ALLOW_RANGE = 1,
+  /* A fraction is cut toward zero. */
+  COLXCHG_ALLOW_FRACTION = 2,
+  /* A temporal value is rounded, although the float cannot tell it from the next of its unit. */
+  COLXCHG_ALLOW_TIME = 4,
+  /* A value that is not among the given categories counts as null. */
+  COLXCHG_ALLOW_UNKNOWN = 8
+};
+
+/* A column of the table that goes into the matrix. */
+typedef struct colxchg_matrix_field {
+  int64_t index;              /* among the table's children */
+  const colxchg_scalar *fill; /* if NULL, `options->fill` */
+  colxchg_column *categories; /* for a dictionary: the value of each code; may be NULL */
+} colxchg_matrix_field;
+
+typedef struct colxchg_matrix_options {
+  uint32_t size;
+  colxchg_dtype
+      dtype;      /* an integer, a float, bfloat16 or bool; zero is that of `into`, or float32 */
+  int32_t order;  /* of a new matrix */
+  uint32_t allow; /* COLXCHG_ALLOW_ flags */
+  int64_t field_count;
+  const colxchg_matrix_field *fields; /* NULL takes every column */
+  /* A writable tensor of the matrix's shape, with any strides, apart from the table's memory. It is
+   * written in place of a new matrix. After a failure its values are unspecified. */
+  colxchg_column *into;
+} colxchg_matrix_options;
+
+/* A matrix with a row for each row of `table`, which may also be a single column. It takes
+ * integers, floats, bools, decimals, temporal types (in their own unit), dictionaries (of those
+ * types by value, of others as codes), and fixed-size lists of these, which fill several columns. A
+ * null without a fill, or a loss that is not allowed, is an error that names its column and row. On
+ * a device, this blocks to read dictionaries, and whenever the types and fills leave such an error
+ * possible. */
+colxchg_status colxchg_to_matrix(colxchg_column *table, const colxchg_matrix_options *matrix,
+                                 const colxchg_options *options, colxchg_column **out,
+                                 colxchg_error *error);
+/* A bool matrix of the same shape, false wherever a fill would go. It ignores dtype and fills. */
+colxchg_status colxchg_to_matrix_mask(colxchg_column *table, const colxchg_matrix_options *matrix,
+                                      const colxchg_options *options, colxchg_column **out,
+                                      colxchg_error *error);
+/* The value of each code that a matrix gives a dictionary column: the distinct values of its
+ * chunks' dictionaries that are not null, by first appearance. They are on the CPU. Blocks. */
+colxchg_status colxchg_column_categories(colxchg_column *column, const colxchg_options *options,
+                                         colxchg_column **out, colxchg_error *error);
+
+typedef struct colxchg_table_options {
+  uint32_t size;
+  int32_t nan_is_null;
+  int64_t name_count;
+  const char *const *names; /* one for each column; NULL numbers them from "0" */
+  colxchg_column *mask;     /* a bool tensor of the matrix's shape, false for each null, or NULL */
+} colxchg_table_options;
+
+/* A table of the columns of a matrix, or of a vector as one column. The values are shared if each
+ * column is dense, as in a column-major matrix, and they are not bools. */
+colxchg_status colxchg_from_matrix(colxchg_column *matrix, const colxchg_table_options *table,
+                                   const colxchg_options *options, colxchg_column **out,
+                                   colxchg_error *error);
+
+enum { COLXCHG_SIDE_RIGHT = 1, COLXCHG_SIDE_LEFT = 2 };
+
+typedef struct colxchg_padded_options {
+  uint32_t size;
+  int32_t side;      /* where the padding goes; zero is the right */
+  int32_t truncate;  /* the side on which a long row loses items; zero refuses such a row */
+  int32_t has_width; /* zero takes the length of the longest row */
+  int64_t width;
+} colxchg_padded_options;
+
+/* Lists or list views of numbers or bools, as a row-major matrix of their own dtype and a bool
+ * mask. Padding, null items and null rows hold `options->fill`, or zero, and are false in the mask.
+ * The lists are first moved to `options->device`. Blocks, since the offsets are checked. */
+colxchg_status colxchg_to_padded(colxchg_column *lists, const colxchg_padded_options *padded,
+                                 const colxchg_options *options, colxchg_column **out_values,
+                                 colxchg_column **out_mask, colxchg_error *error);
+/* A large list of the cells of each row of `values` that are true in `mask`. Blocks. */
+colxchg_status colxchg_from_padded(colxchg_column *values, colxchg_column *mask,
+                                   const colxchg_options *options, colxchg_column **out,
+                                   colxchg_error *error);
+/* The items of such lists end to end, and length + 1 int64 offsets that start at 0. The items of
+ * one chunk of lists without nulls are shared, unless they are bools. Nulls are refused without
+ * `options->fill`; with it, a null row is empty. Blocks. */
+colxchg_status colxchg_to_jagged(colxchg_column *lists, const colxchg_options *options,
+                                 colxchg_column **out_values, colxchg_column **out_offsets,
+                                 colxchg_error *error);
+
 /* Batches of one Arrow type, read once and in order. One thread at a time may use a stream. */
 typedef struct colxchg_stream colxchg_stream;
 

@@ -1,5 +1,7 @@
 /* Merges the dictionaries of a join. Values are compared on the host and numbered by their first
  * appearance; the merged dictionary is then gathered from the originals, wherever they lie. */
+#include "column/dictionary.h"
+
 #include <string.h>
 
 #include "column/gather.h"
@@ -18,7 +20,7 @@ struct numbering {
   int64_t *slots;  /* a value's number plus one */
 };
 
-static bool same_array(const struct array *a, const struct array *b) {
+bool same_array(const struct array *a, const struct array *b) {
   if (a == b) return true;
   if (a->length != b->length || a->offset != b->offset || a->buffer_count != b->buffer_count ||
       memcmp(a->buffers, b->buffers, (size_t)a->buffer_count * sizeof(void *)) != 0)
@@ -38,6 +40,17 @@ bool dictionaries_differ(const struct job *job) {
   for (int64_t i = 1; i < job->piece_count; i++)
     if (starts_dictionary(job, i)) return true;
   return false;
+}
+
+/* Makes room to number this many values, and for their numbers. */
+static colxchg_status numbering_open(struct work *work, int64_t values, struct numbering *numbering,
+                                     int64_t **numbers) {
+  *numbering = (struct numbering){.capacity = 2 * values + 1};
+  *numbers = work_temporary(work, values + numbering->capacity + values + 1, sizeof **numbers);
+  if (!*numbers) return COLXCHG_OUT_OF_MEMORY;
+  numbering->slots = *numbers + values;
+  numbering->starts = numbering->slots + numbering->capacity;
+  return COLXCHG_OK;
 }
 
 /* Numbers the value whose encoding was just appended. */
@@ -78,6 +91,20 @@ static colxchg_status number_values(const struct type *type, struct numbering *n
     run->length++;
   }
   return COLXCHG_OK;
+}
+
+colxchg_status dictionary_number(struct work *work, int64_t count, const struct type *const *types,
+                                 struct array *const *arrays, int64_t **out) {
+  int64_t values = 0;
+  for (int64_t i = 0; i < count; i++) values = smaller(values + arrays[i]->length, SIZE_LIMIT);
+  struct numbering numbering;
+  TRY(numbering_open(work, values, &numbering, out));
+  colxchg_status status = COLXCHG_OK;
+  for (int64_t i = 0, first = 0; i < count && !status; first += arrays[i++]->length)
+    status = number_values(types[i], &numbering, arrays[i], arrays[i], *out + first, work->error);
+  vector_free(&numbering.bytes);
+  vector_free(&numbering.runs);
+  return status;
 }
 
 /* A dictionary is part of the column's value, so a slice keeps all of it. Chunks that shared one
@@ -158,12 +185,9 @@ colxchg_status dictionaries_emit(struct gather *gather, struct job *job) {
     TRY(gather_chunks(work, type, &path, DEVICE_CPU, gather->from, count, originals, false,
                       on_host));
 
-  struct numbering numbering = {.capacity = 2 * values + 1};
-  int64_t *numbers =
-      work_temporary(work, values + numbering.capacity + values + 1, sizeof *numbers);
-  if (!numbers) return COLXCHG_OUT_OF_MEMORY;
-  numbering.slots = numbers + values;
-  numbering.starts = numbering.slots + numbering.capacity;
+  struct numbering numbering;
+  int64_t *numbers = NULL;
+  TRY(numbering_open(work, values, &numbering, &numbers));
   colxchg_status status = COLXCHG_OK;
   bool all_equal = true;
   for (int64_t i = 0, first = 0; i < count && !status; first += originals[i++]->length) {

@@ -9,20 +9,26 @@ enum { FIRST_SIZE = 48, LARGEST_SIZE = 4096, KNOWN_FLAGS = 2 * COLXCHG_FLAG_CUDF
 
 _Static_assert(sizeof(colxchg_options) == FIRST_SIZE, "options grow at the end, without padding");
 
-colxchg_status options_read(const colxchg_options *options, colxchg_options *out,
+colxchg_status options_copy(const void *options, size_t size, const char *type, void *out,
                             colxchg_error *error) {
-  *out = (colxchg_options){.size = sizeof *out};
-  if (!options) return COLXCHG_OK;
-  if (options->size < FIRST_SIZE || options->size > LARGEST_SIZE)
-    return FAIL(error, COLXCHG_INVALID, "options.size is %u; set it to sizeof(colxchg_options)",
-                options->size);
-  for (size_t i = sizeof *out; i < options->size; i++)
+  const uint32_t given = *(const uint32_t *)options;
+  if (given < size || given > LARGEST_SIZE)
+    return FAIL(error, COLXCHG_INVALID, "options.size is %u; set it to sizeof(%s)", given, type);
+  for (size_t i = size; i < given; i++)
     if (((const char *)options)[i])
       return FAIL(error, COLXCHG_UNSUPPORTED,
                   "byte %zu of the options is set, and colxchg %s does not know it; zero it, or "
                   "upgrade the library",
                   i, colxchg_version_string());
-  memcpy(out, options, sizeof *out);
+  memcpy(out, options, size);
+  return COLXCHG_OK;
+}
+
+colxchg_status options_read(const colxchg_options *options, colxchg_options *out,
+                            colxchg_error *error) {
+  *out = (colxchg_options){.size = sizeof *out};
+  if (!options) return COLXCHG_OK;
+  TRY(options_copy(options, sizeof *out, "colxchg_options", out, error));
   out->size = sizeof *out;
   if (out->copy < COLXCHG_COPY_IF_NEEDED || out->copy > COLXCHG_COPY_ALWAYS)
     return FAIL(error, COLXCHG_INVALID, "options.copy is %d; use a COLXCHG_COPY_ value", out->copy);

@@ -6,3 +6,6 @@
 /* Fills `out` with the checked options; NULL gives the defaults. */
 colxchg_status options_read(const colxchg_options *options, colxchg_options *out,
                             colxchg_error *error);
+/* Copies any struct that starts with its size, of which this library knows `size` bytes. */
+colxchg_status options_copy(const void *options, size_t size, const char *type, void *out,
+                            colxchg_error *error);

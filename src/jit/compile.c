@@ -13,7 +13,9 @@ enum { OPTION_COUNT = 6, OPTION_SIZE = 32, MOST_SOURCES = 32 };
 
 const char *kernel_family_name(int32_t family) {
   static const char *const names[] = {
-      [KERNEL_TILE] = "tile", [KERNEL_SCAN] = "scan", [KERNEL_PACK] = "pack", [KERNEL_MAP] = "map"};
+      [KERNEL_TILE] = "tile",    [KERNEL_SCAN] = "scan",     [KERNEL_PACK] = "pack",
+      [KERNEL_MAP] = "map",      [KERNEL_MATRIX] = "matrix", [KERNEL_VALID] = "valid",
+      [KERNEL_PADDED] = "padded"};
   return names[family];
 }
 

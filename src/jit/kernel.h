@@ -3,7 +3,15 @@
 
 #include "device/work.h"
 
-enum kernel_family { KERNEL_TILE, KERNEL_SCAN, KERNEL_PACK, KERNEL_MAP };
+enum kernel_family {
+  KERNEL_TILE,
+  KERNEL_SCAN,
+  KERNEL_PACK,
+  KERNEL_MAP,
+  KERNEL_MATRIX,
+  KERNEL_VALID,
+  KERNEL_PADDED
+};
 
 /* All that a kernel is specialised on, beside the architecture. It is compared whole, and holds
  * only numbers, so that nothing of a caller's can become source text or a path. */

@@ -80,6 +80,9 @@ TEST(every_kernel_family_compiles) {
   for (int32_t architecture = 75; architecture <= ARCHITECTURE; architecture += 15) {
     for (int32_t family = KERNEL_SCAN; family <= KERNEL_MAP; family++)
       OK(kernel_cubin(&(struct kernel_key){.family = family}, architecture, &cubin, &error));
+    for (int32_t family = KERNEL_MATRIX; family <= KERNEL_PADDED; family++)
+      OK(kernel_cubin(&(struct kernel_key){.family = family, .word = 4}, architecture, &cubin,
+                      &error));
     OK(kernel_cubin(&(struct kernel_key){KERNEL_TILE, 4, 16, 63, TILE_GATHER_TABLE}, architecture,
                     &cubin, &error));
   }

@@ -8,6 +8,7 @@
 
 #define __CUDACC__ 1
 #define KERNEL void
+#define CROWDED_KERNEL(blocks) void
 #define PARAMETER const
 
 static struct { uint32_t x; } threadIdx, blockIdx;

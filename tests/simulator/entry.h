@@ -12,6 +12,12 @@ const size_t parameter_sizes[] = {sizeof(struct tile_header), sizeof(struct tile
 typedef struct scan_batch parameter;
 #elif defined FAMILY_pack
 typedef struct pack_batch parameter;
+#elif defined FAMILY_matrix
+typedef struct matrix_task parameter;
+#elif defined FAMILY_valid
+typedef struct valid_task parameter;
+#elif defined FAMILY_padded
+typedef struct padded_task parameter;
 #else
 typedef struct map_task parameter;
 #endif

@@ -7,6 +7,15 @@ library can read. Memory is shared wherever the bytes allow.
 from . import _arguments, _cuda_interface, _native, _runtime
 from ._column import Column, Explanation
 from ._functions import copy, from_children, from_chunks, prepare_copy
+from ._matrix import (
+    categories,
+    from_matrix,
+    from_padded,
+    to_jagged,
+    to_matrix,
+    to_matrix_mask,
+    to_padded,
+)
 from ._native import from_arrow, from_dlpack, nvrtc_version, set_thread_count, thread_count, trim
 from ._runtime import (
     add_nvrtc_directory,
@@ -27,6 +36,7 @@ __all__ = [
     "__version__",
     "add_nvrtc_directory",
     "cache_directory",
+    "categories",
     "copy",
     "counters",
     "device_count",
@@ -34,6 +44,8 @@ __all__ = [
     "from_children",
     "from_chunks",
     "from_dlpack",
+    "from_matrix",
+    "from_padded",
     "get_cdef",
     "get_include",
     "get_library",
@@ -41,6 +53,10 @@ __all__ = [
     "prepare_copy",
     "set_thread_count",
     "thread_count",
+    "to_jagged",
+    "to_matrix",
+    "to_matrix_mask",
+    "to_padded",
     "trim",
 ]
 

@@ -109,6 +109,42 @@ def compose(
     /,
 ) -> Column: ...
 def copy(dst: object, src: object, stream: CudaStream, mode: int, /) -> None: ...
+def to_matrix(
+    table: Column,
+    is_mask: bool,
+    dtype: tuple[int, int, int],
+    order: int,
+    allow: int,
+    fields: tuple[tuple[int, int | float | bytes | None, Column | None], ...] | None,
+    device: Device | None,
+    out: object,
+    stream: CudaStream,
+    /,
+) -> Column: ...
+def categories(column: Column, stream: CudaStream, /) -> Column: ...
+def from_matrix(
+    matrix: Column,
+    names: tuple[str, ...] | None,
+    mask: Column | None,
+    nan_is_null: bool,
+    device: Device | None,
+    copy: bool | None,
+    stream: CudaStream,
+    /,
+) -> Column: ...
+def convert_lists(
+    lists: Column,
+    device: Device | None,
+    stream: CudaStream,
+    side: int = ...,
+    truncate: int = ...,
+    has_width: bool = ...,
+    width: int = ...,
+    /,
+) -> tuple[Column, Column]: ...
+def from_padded(
+    values: Column, mask: Column, device: Device | None, stream: CudaStream, /
+) -> Column: ...
 def serialize(column: Column, /) -> tuple[Any, Any]: ...
 def deserialize(header: Column, data: Column, /) -> Column: ...
 def configure(

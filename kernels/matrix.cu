@@ -1,0 +1,118 @@
+/* Makes a matrix of the cell kind VARIANT. Each warp converts a run of one column at a time into a
+ * tile in shared memory, and the block then writes the tile in the output's order. */
+#include "matrix.h"
+
+enum { WARP = 32, WARPS = BLOCK_THREADS / WARP, EACH = MATRIX_TILE_ROWS / WARP };
+
+/* A thread's bits of a whole run, one in each cell. */
+INLINE void load_bits(const uint8_t *bits, int64_t slot, int32_t step, uint32_t *out) {
+  const uint8_t *from = bits + (slot >> 3);
+  UNROLL
+  for (int32_t i = 0; i < EACH; i++) out[i] = from[(int64_t)step * (i * WARP / 8)];
+}
+
+FOLDED void load_cells(const uint8_t *values, int64_t slot, int32_t step, int32_t width,
+                       uint64_t *out) {
+  const uint8_t *from = values + slot * width;
+  UNROLL
+  for (int32_t i = 0; i < EACH; i++) {
+    const uint8_t *at = from + (int64_t)step * (i * WARP * width);
+    out[i] = width == 8   ? *(const uint64_t *)at
+             : width == 4 ? *(const uint32_t *)at
+             : width == 2 ? *(const uint16_t *)at
+                          : *at;
+  }
+}
+
+/* All of a thread's loads are under way before the first is used. Returns what may be lost. */
+FOLDED uint32_t make_run(const struct matrix_source *source, int64_t slot, int32_t kind,
+                         bool indexed, uint8_t *to) {
+  uint64_t cells[EACH];
+  uint32_t valid[EACH], bits[EACH], loss = 0;
+  const uint32_t bit = 1U << (slot & 7);
+  UNROLL
+  for (int32_t i = 0; i < EACH; i++) valid[i] = bits[i] = bit;
+  if (source->validity) load_bits(source->validity, slot, source->step, valid);
+  if (kind == CELL_BIT) load_bits(source->values, slot, source->step, bits);
+  if (kind <= CELL_BOOL) load_cells(source->values, slot, source->step, cell_size(kind), cells);
+  UNROLL
+  for (int32_t i = 0; i < EACH; i++) {
+    uint32_t lost = 0;
+    const uint64_t read = kind <= CELL_BOOL ? cells[i] : bits[i] & bit,
+                   cell = indexed
+                              ? matrix_look_up(source->entries, source->entry_count, read, &lost)
+                              : cell_convert(read, kind, VARIANT, &lost);
+    loss |= valid[i] & bit ? lost : (uint32_t)LOSS_NULL;
+    integer_store(to + i * WARP * cell_size(VARIANT), cell_size(VARIANT),
+                  valid[i] & bit ? cell : source->fill);
+  }
+  return loss;
+}
+
+INLINE uint32_t make_any_run(const struct matrix_source *source, int64_t slot, uint8_t *to) {
+  if (source->entries) switch (source->width) {
+    case 1: return make_run(source, slot, CELL_UINT8, true, to);
+    case 2: return make_run(source, slot, CELL_UINT16, true, to);
+    case 4: return make_run(source, slot, CELL_UINT32, true, to);
+    default: return make_run(source, slot, CELL_UINT64, true, to);
+    }
+#define RUN(kind)                                                                                  \
+  case kind: return make_run(source, slot, kind, false, to);
+  switch (source->kind) {
+    EACH_CELL_KIND(RUN)
+    RUN(CELL_BIT)
+  default: return make_run(source, slot, CELL_TRUE, false, to);
+  }
+}
+
+/* More blocks keep more loads under way, and leave each thread fewer registers. */
+enum { RESIDENT_BLOCKS = 4 };
+
+CROWDED_KERNEL(RESIDENT_BLOCKS) colxchg_matrix(PARAMETER struct matrix_task task) {
+  const int32_t size = cell_size(VARIANT), most = MATRIX_TILE_BYTES / size,
+                pitch = matrix_tile_pitch(size), thread = (int32_t)threadIdx.x,
+                lane = thread % WARP;
+  const uint32_t across = (uint32_t)(task.column_count + most - 1) / most;
+  const int32_t left = (int32_t)(blockIdx.x % across) * most,
+                width = task.column_count - left < most ? task.column_count - left : most;
+  const int64_t top = task.begin + (int64_t)(blockIdx.x / across) * MATRIX_TILE_ROWS,
+                bottom = task.end - top < MATRIX_TILE_ROWS ? task.end : top + MATRIX_TILE_ROWS;
+  uint8_t *tile = shared_memory();
+
+  for (int64_t chunk = matrix_chunk_of(&task, top), row = top; row < bottom; chunk++) {
+    const int64_t start = task.starts[chunk], stop = task.starts[chunk + 1];
+    const int32_t count = (int32_t)((stop < bottom ? stop : bottom) - row);
+    ROLLED
+    for (int32_t at = thread / WARP; at < width; at += WARPS) {
+      const struct matrix_column column = task.columns[left + at];
+      const struct matrix_source *shared = &task.sources[chunk * task.field_count + column.field],
+                                 source = *shared;
+      const int64_t slot = source.first + (row + lane - start) * source.step + column.lane;
+      uint8_t *to = tile + at * pitch + ((int32_t)(row - top) + lane) * size;
+      if (!source.is_plain || count < MATRIX_TILE_ROWS ||
+          make_any_run(&source, slot, to) & source.refused)
+        matrix_make_cells(&task, shared, slot, row + lane, left + at, count - lane, WARP, VARIANT,
+                          to);
+    }
+    row += count;
+  }
+  shared_finish();
+
+  /* A thread keeps to one column of a row-major output, and to one row of any other. */
+  const int32_t rows = (int32_t)(bottom - top), together = BLOCK_THREADS / width,
+                row = task.by_rows ? thread / width : thread,
+                column = task.by_rows ? thread % width : 0;
+  if (row >= rows || (task.by_rows && row >= together)) return;
+  const int32_t count = task.by_rows ? (rows - row + together - 1) / together : width,
+                read_step = task.by_rows ? together * size : pitch;
+  const int64_t write_step = task.by_rows ? together * task.row_stride : task.column_stride;
+  const uint8_t *from = tile + column * pitch + row * size;
+  uint8_t *to = task.output + (top - task.begin + row) * task.row_stride +
+                (left + column) * task.column_stride;
+  for (int32_t i = 0; i < count; i++, from += read_step, to += write_step)
+    integer_store(to, size,
+                  size == 8   ? *(const uint64_t *)from
+                  : size == 4 ? *(const uint32_t *)from
+                  : size == 2 ? *(const uint16_t *)from
+                              : *from);
+}

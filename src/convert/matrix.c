@@ -1,0 +1,173 @@
+/* A table as a matrix: the options, the destination, and the errors of its cells. */
+#include "convert/matrix.h"
+
+#include "column/move.h"
+#include "convert/to_arrow.h"
+#include "core/integer.h"
+#include "core/options.h"
+
+static colxchg_status read_choices(const colxchg_matrix_options *given, struct matrix_plan *plan,
+                                   colxchg_matrix_options *out) {
+  colxchg_error *error = plan->work->error;
+  if (given) TRY(options_copy(given, sizeof *out, "colxchg_matrix_options", out, error));
+  if (out->order != COLXCHG_ROW_MAJOR && out->order != COLXCHG_COLUMN_MAJOR)
+    return FAIL(error, COLXCHG_INVALID,
+                "order is %d; use COLXCHG_ROW_MAJOR or COLXCHG_COLUMN_MAJOR", out->order);
+  if (out->allow >= 2 * COLXCHG_ALLOW_UNKNOWN)
+    return FAIL(error, COLXCHG_UNSUPPORTED, "allow is %#x; use only COLXCHG_ALLOW_ flags",
+                out->allow);
+  if (out->field_count < 0 || out->field_count > COLXCHG_MAX_FIELDS ||
+      (out->field_count && !out->fields))
+    return FAIL(error, COLXCHG_INVALID,
+                "field_count is %" PRId64 "; pass that many fields, at most %d", out->field_count,
+                COLXCHG_MAX_FIELDS);
+  if (out->into && out->into->read_only)
+    return FAIL(error, COLXCHG_UNSUPPORTED, "the destination is read-only; pass a writable tensor");
+  plan->allow = out->allow;
+  plan->dtype = plan->is_mask ? DTYPE_BOOL : out->dtype;
+  if (dtype_equal(plan->dtype, (colxchg_dtype){0}))
+    plan->dtype = out->into ? out->into->view.dtype : (colxchg_dtype){COLXCHG_DTYPE_FLOAT, 32, 1};
+  if (matrix_kind_of(plan->dtype, &plan->task.target)) return COLXCHG_OK;
+  return FAIL(error, COLXCHG_UNSUPPORTED,
+              "a matrix cannot have the dtype %s; choose an integer, a float, bfloat16 or bool",
+              dtype_label(plan->dtype).text);
+}
+
+static bool overlaps_table(const struct matrix_plan *plan, const struct strided *matrix) {
+  uintptr_t low = (uintptr_t)matrix->data;
+  for (int axis = 0; axis < 2; axis++)
+    low += (uintptr_t)(smaller(matrix->strides[axis], 0) * (matrix->shape[axis] - 1) *
+                       matrix->element_size);
+  const uintptr_t high = low + (uintptr_t)strided_span(matrix);
+  for (int64_t i = 0; i < plan->task.chunk_count * plan->task.field_count; i++) {
+    const struct matrix_source *source = &plan->sources[i];
+    const int64_t *rows = plan->task.starts + i / plan->task.field_count;
+    const uintptr_t first = (uintptr_t)source->values + (uintptr_t)(source->first * source->width),
+                    size = (uintptr_t)((rows[1] - rows[0]) * source->step * source->width);
+    if (size && first < high && first + size > low) return true;
+  }
+  return false;
+}
+
+static colxchg_status check_destination(const struct matrix_plan *plan,
+                                        const struct strided *view) {
+  colxchg_error *error = plan->work->error;
+  const int64_t shape[] = {plan->task.end, plan->task.column_count};
+  if (view->rank != 2 || view->shape[0] != shape[0] || view->shape[1] != shape[1] ||
+      !dtype_equal(view->dtype, plan->dtype))
+    return FAIL(
+        error, COLXCHG_INVALID,
+        "the destination is %s of shape %s, and the matrix is %s of shape %s; make them equal",
+        dtype_label(view->dtype).text, shape_label(view->rank, view->shape).text,
+        dtype_label(plan->dtype).text, shape_label(2, shape).text);
+  if (view->count == 0) return COLXCHG_OK;
+  if ((uintptr_t)view->data % (uintptr_t)view->element_size)
+    return FAIL(error, COLXCHG_UNSUPPORTED,
+                "the destination is not aligned to its elements; align it");
+  const int inner = magnitude(view->strides[1]) <= magnitude(view->strides[0]);
+  const int64_t reach = magnitude(view->strides[inner]) * (shape[inner] - 1);
+  if ((shape[inner] > 1 && reach == 0) ||
+      (shape[!inner] > 1 && magnitude(view->strides[!inner]) <= reach))
+    return FAIL(error, COLXCHG_INVALID,
+                "with the strides %s the destination may overlap itself; pass a plain matrix",
+                shape_label(2, view->strides).text);
+  if (overlaps_table(plan, view))
+    return FAIL(error, COLXCHG_INVALID, "the destination overlaps the table; pass other memory");
+  return COLXCHG_OK;
+}
+
+static colxchg_status allocate_matrix(const struct matrix_plan *plan, int32_t order,
+                                      colxchg_device target, colxchg_column **out) {
+  struct strided view = {.dtype = plan->dtype,
+                         .rank = 2,
+                         .element_size = plan->dtype.bits / 8,
+                         .shape = {plan->task.end, plan->task.column_count}};
+  TRY(tensor_allocate(plan->work, &view, target, out));
+  if (order == COLXCHG_ROW_MAJOR) return COLXCHG_OK;
+  view.strides[0] = 1;
+  view.strides[1] = larger(view.shape[0], 1);
+  return column_of_tensor(plan->work, &view, (*out)->memory, false, out);
+}
+
+static colxchg_status describe_fault(const struct matrix_plan *plan, int64_t fault) {
+  colxchg_error *error = plan->work->error;
+  const int64_t loss = fault % LOSS_LIMIT, cell = fault / LOSS_LIMIT,
+                row = cell / plan->task.column_count;
+  const struct path *path =
+      &plan->fields[plan->task.columns[cell % plan->task.column_count].field].path;
+  if (loss & LOSS_NULL)
+    return FAIL_AT(error, path, COLXCHG_HAS_NULLS, "row %" PRId64 " is null; give a fill", row);
+  if (loss & LOSS_INDEX)
+    return FAIL_AT(error, path, COLXCHG_INVALID,
+                   "the index in row %" PRId64
+                   " lies outside the dictionary; mend the data at its producer",
+                   row);
+  if (loss & LOSS_CATEGORY)
+    return FAIL_AT(
+        error, path, COLXCHG_UNSUPPORTED,
+        "row %" PRId64 " is not among the given categories; add it, or allow \"unknown\"", row);
+  return FAIL_AT(error, path, COLXCHG_UNSUPPORTED,
+                 "row %" PRId64 " %s %s; choose another dtype, or allow \"%s\"", row,
+                 loss & LOSS_TIME    ? "is a time too large to be exact in"
+                 : loss & LOSS_RANGE ? "is outside the range of"
+                                     : "has a fraction, which would be lost in",
+                 dtype_label(plan->dtype).text,
+                 loss & LOSS_TIME    ? "time"
+                 : loss & LOSS_RANGE ? "range"
+                                     : "fraction");
+}
+
+static colxchg_status make_matrix(struct matrix_plan *plan, colxchg_column *table,
+                                  const colxchg_matrix_options *given, colxchg_column **out) {
+  struct work *work = plan->work;
+  colxchg_matrix_options choices = {0};
+  TRY(read_choices(given, plan, &choices));
+  const colxchg_device target = choices.into ? choices.into->device : column_target(work, table);
+  if (work->options.device.type && !device_equal(work->options.device, target))
+    return FAIL(work->error, COLXCHG_INVALID, "the destination is on %s, not on %s; name no device",
+                device_label(target).text, device_label(work->options.device).text);
+  TRY(work_may_copy(work, COLXCHG_REASON_LAYOUT, "a matrix is a copy of its table"));
+  TRY(move_within_reach(work, &table, target));
+  TRY(work_bind(work, target, table->device));
+  TRY(column_to_arrow(work, table, table->device, false, &table));
+  TRY(column_read(work, table));
+  plan->device = table->device;
+  TRY(matrix_plan_table(plan, table, &choices));
+
+  struct strided view;
+  int64_t fault = INT64_MAX;
+  *out = choices.into;
+  if (!*out) TRY(allocate_matrix(plan, choices.order, target, out));
+  column_strided(*out, &view);
+  if (choices.into) {
+    TRY(check_destination(plan, &view));
+    TRY(work_write(work, choices.into->memory, target));
+  }
+  if (plan->task.end && plan->task.column_count) TRY(matrix_run(plan, &view, &fault));
+  return fault == INT64_MAX ? COLXCHG_OK : describe_fault(plan, fault);
+}
+
+static colxchg_status to_matrix(colxchg_column *table, const colxchg_matrix_options *matrix,
+                                bool is_mask, const colxchg_options *options, colxchg_column **out,
+                                colxchg_error *error) {
+  REQUIRE(error, table);
+  REQUIRE(error, out);
+  struct work work;
+  struct matrix_plan plan = {.work = &work, .is_mask = is_mask};
+  colxchg_column *made = NULL;
+  TRY(work_begin(&work, options, error));
+  const colxchg_status status = make_matrix(&plan, table, matrix, &made);
+  return column_deliver(&work, status, made, out);
+}
+
+colxchg_status colxchg_to_matrix(colxchg_column *table, const colxchg_matrix_options *matrix,
+                                 const colxchg_options *options, colxchg_column **out,
+                                 colxchg_error *error) {
+  return to_matrix(table, matrix, false, options, out, error);
+}
+
+colxchg_status colxchg_to_matrix_mask(colxchg_column *table, const colxchg_matrix_options *matrix,
+                                      const colxchg_options *options, colxchg_column **out,
+                                      colxchg_error *error) {
+  return to_matrix(table, matrix, true, options, out, error);
+}
