@@ -33,8 +33,9 @@ INLINE void pad_cells(const struct padded_task *task, int64_t first, int64_t row
 /* The output is cut into aligned vectors with no regard to its rows. A thread loads all of its
  * vectors before it stores any, and finds a row once for as many as lie in it. */
 INLINE void pad_vectors(const struct padded_task *task) {
-  enum { STRIDE = BLOCK_THREADS * CELLS };
-  const int64_t first = (int64_t)blockIdx.x * PADDED_VECTORS * STRIDE + threadIdx.x * CELLS;
+  enum { WARP = 32, STRIDE = WARP * CELLS };
+  const int64_t warp = (int64_t)blockIdx.x * (BLOCK_THREADS / WARP) + threadIdx.x / WARP,
+                first = warp * PADDED_VECTORS * STRIDE + threadIdx.x % WARP * CELLS;
   vector values[PADDED_VECTORS];
   uint64_t masks[PADDED_VECTORS];
   uint32_t made = 0;
@@ -43,7 +44,8 @@ INLINE void pad_vectors(const struct padded_task *task) {
   UNROLL
   for (int32_t v = 0; v < PADDED_VECTORS; v++, place += STRIDE) {
     if (place >= task->width) {
-      const int64_t passed = place / task->width;
+      const int64_t passed =
+          place >> 32 ? place / task->width : (uint32_t)place / (uint32_t)task->width;
       row += passed;
       place -= passed * task->width;
     }

@@ -5,7 +5,8 @@
 #include "buffers.h"
 
 enum padded_step {
-  PADDED_MEASURE, /* an item is a row: notes the longest, and writes its length to `offsets` */
+  PADDED_MEASURE, /* an item is a group of rows: writes lengths to `offsets`, or notes the longest
+                   */
   PADDED_PAD,     /* the GPU's item is a vector of the output, and the host's a row */
   PADDED_GATHER,  /* an item is a lane of a row: copies the row to its place in `offsets` */
   PADDED_COUNT,   /* an item is a piece of a padded row: counts its mask into `offsets` */
@@ -13,6 +14,7 @@ enum padded_step {
 };
 
 enum {
+  PADDED_GROUP = 16, /* rows; each group makes one atomic operation on the same word */
   PADDED_PIECE = 64, /* cells; longer pieces need fewer counts, and give a GPU fewer threads */
   PADDED_VECTORS = 4 /* for each thread, which spreads the cost of finding its place */
 };
@@ -120,11 +122,14 @@ INLINE void padded_piece(const struct padded_task *task, int64_t item, int32_t s
 /* Any step but PADDED_PAD. */
 INLINE void padded_item(const struct padded_task *task, int64_t item, int32_t size) {
   if (task->step == PADDED_MEASURE) {
-    const int64_t length = padded_find(task, item, true).length;
-    if (task->offsets)
-      task->offsets[item] = length;
-    else
-      atomic_raise(&task->report->longest, length);
+    int64_t longest = 0;
+    for (int64_t row = item * PADDED_GROUP; row < (item + 1) * PADDED_GROUP && row < task->rows;
+         row++) {
+      const int64_t length = padded_find(task, row, true).length;
+      if (task->offsets) task->offsets[row] = length;
+      if (length > longest) longest = length;
+    }
+    if (!task->offsets) atomic_raise(&task->report->longest, longest);
   } else if (task->step == PADDED_GATHER) {
     const int64_t row = item / task->lanes;
     const struct padded_row found = padded_find(task, row, false);

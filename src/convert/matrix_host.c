@@ -12,13 +12,20 @@ enum {
    * page wait for each other. */
   LARGEST_SHARE = 2 << 20,
   FEWEST_SHARES = 64,
+  /* From this size the output bypasses the caches, which spares reading it first. */
+  STREAMED_BYTES = 8 << 20,
   BAND = 256 /* columns, so that a short, wide matrix still has many shares */
 };
 
 #ifdef __x86_64__
+#include <emmintrin.h>
+#define STREAM(to, value) _mm_stream_si128((__m128i *)(to), (__m128i)(value))
+#define END_STREAMS() _mm_sfence()
 #define VECTORISED __attribute__((target("avx2")))
 #define HAS_VECTORS __builtin_cpu_supports("avx2")
 #else
+#define STREAM(to, value) (*(quad *)(to) = (value))
+#define END_STREAMS()
 #define VECTORISED
 #define HAS_VECTORS true
 #endif
@@ -30,9 +37,22 @@ FOLDED uint64_t load(const uint8_t *from, int64_t index, int32_t size) {
                      : from[index];
 }
 
+FOLDED uint64_t beyond_int32(uint64_t value) { return (value + (UINT64_C(1) << 31)) >> 32; }
+
 FOLDED uint32_t convert_run(uint8_t *restrict to, const uint8_t *restrict from, int64_t count,
                             int32_t kind, int32_t target) {
   uint32_t loss = 0;
+  /* Most 64-bit integers fit 32 bits, and only those convert to floats many at a time. */
+  if (kind == CELL_INT64 && cell_is_float(target) && !beyond_int32(load(from, 0, 8))) {
+    uint64_t beyond = 0;
+    for (int64_t i = 0; i < count; i++) {
+      beyond |= beyond_int32(load(from, i, 8));
+      integer_store(to + i * cell_size(target), cell_size(target),
+                    cell_of_int32((int32_t)load(from, i, 8), target, &loss));
+    }
+    if (!beyond) return loss;
+    loss = 0;
+  }
   for (int64_t i = 0; i < count; i++)
     integer_store(to + i * cell_size(target), cell_size(target),
                   cell_convert(load(from, i, cell_size(kind)), kind, target, &loss));
@@ -54,7 +74,8 @@ VECTORISED static uint32_t convert(uint8_t *to, const uint8_t *from, int64_t cou
   case constant: return convert_to(to, from, count, kind, constant);
   switch (target) {
     TO(CELL_FLOAT16)
-    TO(CELL_BFLOAT16) TO(CELL_FLOAT32) TO(CELL_FLOAT64) TO(CELL_INT64) TO(CELL_BOOL) default
+    TO(CELL_BFLOAT16)
+    TO(CELL_FLOAT32) TO(CELL_FLOAT64) TO(CELL_INT64) TO(CELL_BOOL) default
         : return convert_to(to, from, count, kind, target);
   }
 }
@@ -106,6 +127,17 @@ static uint32_t fill_nulls(const struct matrix_source *source, int64_t slot, int
   return loss;
 }
 
+/* A run is too short for the processor to learn that it is wanted. */
+FOLDED void prefetch_run(const struct matrix_task *task, int64_t chunk, int32_t column, int64_t row,
+                         int64_t count) {
+  const struct matrix_source *source =
+      &task->sources[chunk * task->field_count + task->columns[column].field];
+  if (source->step != 1 || source->kind > CELL_DECIMAL) return;
+  const uint8_t *from =
+      source->values + (source->first + row - task->starts[chunk]) * source->width;
+  for (int64_t byte = 0; byte < count * source->width; byte += LINE) prefetch(from + byte);
+}
+
 /* The fast loops convert what lies beneath nulls too, so a loss only sends the run to the plain
  * loop, which decides. */
 static void make_run(const struct matrix_task *task, int64_t chunk, int32_t column, int64_t row,
@@ -129,8 +161,8 @@ static void make_run(const struct matrix_task *task, int64_t chunk, int32_t colu
 
 typedef uint32_t quad __attribute__((vector_size(16), aligned(4)));
 
-/* Transposes four rows of four cells of four bytes. */
-FOLDED void write_square(uint8_t *to, int64_t stride, const uint8_t *from, int64_t pitch) {
+/* Transposes four rows of four cells of four bytes. Row i goes to `to[i][place]`. */
+FOLDED void read_square(quad to[4][4], int64_t place, const uint8_t *from, int64_t pitch) {
   quad a[4], b[4];
   for (int i = 0; i < 4; i++) a[i] = *(const quad *)(from + i * pitch);
   for (int i = 0; i < 2; i++) {
@@ -138,18 +170,33 @@ FOLDED void write_square(uint8_t *to, int64_t stride, const uint8_t *from, int64
     b[2 * i + 1] = (quad){a[i][2], a[i + 2][2], a[i][3], a[i + 2][3]};
   }
   for (int i = 0; i < 2; i++) {
-    *(quad *)(to + 2 * i * stride) = (quad){b[i][0], b[i + 2][0], b[i][1], b[i + 2][1]};
-    *(quad *)(to + (2 * i + 1) * stride) = (quad){b[i][2], b[i + 2][2], b[i][3], b[i + 2][3]};
+    to[2 * i][place] = (quad){b[i][0], b[i + 2][0], b[i][1], b[i + 2][1]};
+    to[2 * i + 1][place] = (quad){b[i][2], b[i + 2][2], b[i][3], b[i + 2][3]};
   }
+}
+
+FOLDED void write_squares(uint8_t *to, int64_t down, const uint8_t *from, int64_t pitch,
+                          int64_t count, bool streams) {
+  quad lines[4][4];
+  for (int64_t i = 0; i < count; i++) {
+    read_square(lines, i, from + 4 * i * pitch, pitch);
+    for (int row = 0; row < 4 && !streams; row++) ((quad *)(to + row * down))[i] = lines[row][i];
+  }
+  for (int row = 0; row < 4 && streams; row++)
+    for (int64_t i = 0; i < count; i++) STREAM((quad *)(to + row * down) + i, lines[row][i]);
 }
 
 FOLDED void write_tile(const struct matrix_task *task, uint8_t *restrict to, const uint8_t *tile,
                        int64_t rows, int64_t width, int32_t size) {
   const int64_t pitch = RUN * size + LINE, down = task->row_stride, across = task->column_stride;
   const int64_t squared = size == 4 && across == 4 ? width / 4 * 4 : 0, even = rows / 4 * 4;
+  const bool streams = squared * size == LINE && ((uintptr_t)to | (uintptr_t)down) % LINE == 0 &&
+                       (task->end - task->begin) * down >= STREAMED_BYTES;
   for (int64_t row = 0; row < even; row += 4)
-    for (int64_t column = 0; column < squared; column += 4)
-      write_square(to + row * down + column * 4, down, tile + column * pitch + row * 4, pitch);
+    if (streams)
+      write_squares(to + row * down, down, tile + row * 4, pitch, 4, true);
+    else
+      write_squares(to + row * down, down, tile + row * 4, pitch, squared / 4, false);
   for (int64_t row = squared == width ? even : 0; row < rows; row++)
     for (int64_t column = row < even ? squared : 0; column < width; column++)
       integer_store(to + row * down + column * across, size,
@@ -177,16 +224,21 @@ static void make_share(void *context, int64_t index) {
       const int64_t width = smaller(last - left, LINE / size);
       uint8_t *to =
           task->output + (row - task->begin) * task->row_stride + left * task->column_stride;
-      for (int32_t i = 0; i < width; i++)
+      for (int32_t i = 0; i < width; i++) {
+        if (left + i + 1 < last) prefetch_run(task, chunk, left + i + 1, row, count);
         make_run(task, chunk, left + i, row, (int32_t)count,
                  direct ? to + i * task->column_stride : tile + i * (RUN * size + LINE));
+      }
       if (direct) continue;
       if (size == 4)
         write_tile(task, to, tile, count, width, 4);
+      else if (size == 2)
+        write_tile(task, to, tile, count, width, 2);
       else
         write_tile(task, to, tile, count, width, size);
     }
   }
+  END_STREAMS();
 }
 
 void matrix_run_on_host(const struct matrix_task *task) {

@@ -68,6 +68,10 @@ static colxchg_status run_step(struct padding *padding, int32_t step, int64_t co
                                int64_t bytes) {
   struct padded_task *task = &padding->task;
   if (count == 0) return COLXCHG_OK;
+  if (step == PADDED_MEASURE) {
+    count = divide_up(count, PADDED_GROUP);
+    bytes *= PADDED_GROUP;
+  }
   task->step = step;
   task->items = count;
   task->lanes = device_is_cpu(padding->device) ? 1 : GPU_LANES;

@@ -84,6 +84,13 @@ def test_thousands_of_columns_cross_several_windows(route, order):
     assert_array_equal(route.matrix(table, order=order), values)
 
 
+def test_a_matrix_larger_than_the_caches_equals_numpy(route):
+    values = np.arange(70_001) - 500
+    values[1000::777] += 2**40
+    table = {str(i): values + i for i in range(32)}
+    assert_array_equal(route.matrix(table), (values[:, None] + np.arange(32)).astype(np.float32))
+
+
 def test_no_rows_and_no_columns_give_empty_matrices(route):
     table = mixed(5)[0]
     assert route.matrix(table[:0]).shape == (0, 23)
