@@ -53,11 +53,12 @@ static bool read_as_numbers(const struct type *type, struct matrix_source *out) 
 
 static void point_at(const struct type *type, const struct array *array,
                      struct matrix_source *source) {
-  source->values = array->buffer_count > 1 ? array->buffers[1] : NULL;
+  source->values = source->kind == CELL_NULL ? NULL : array->buffers[1];
   source->validity = array_validity(type, array);
   source->first = array->offset;
-  source->is_plain = source->kind == CELL_BIT || source->kind == CELL_TRUE ||
-                     (source->kind <= CELL_BOOL && (uintptr_t)source->values % source->width == 0);
+  source->is_plain =
+      source->kind == CELL_BIT || source->kind == CELL_TRUE ||
+      (source->kind <= CELL_BOOL && ((uintptr_t)source->values & (source->width - 1U)) == 0);
 }
 
 /* What some value of the source could lose, as its extremes tell. */
