@@ -35,8 +35,13 @@ enum cell_kind {
 /* The kinds of plain numbers, for a switch that makes each a constant. */
 #define EACH_CELL_KIND(X)                                                                          \
   X(CELL_INT8)                                                                                     \
-  X(CELL_INT16) X(CELL_INT32) X(CELL_INT64) X(CELL_UINT8) X(CELL_UINT16) X(CELL_UINT32)            \
-      X(CELL_UINT64) X(CELL_FLOAT16) X(CELL_BFLOAT16) X(CELL_FLOAT32) X(CELL_FLOAT64) X(CELL_BOOL)
+  X(CELL_INT16)                                                                                    \
+  X(CELL_INT32)                                                                                    \
+  X(CELL_INT64)                                                                                    \
+  X(CELL_UINT8)                                                                                    \
+  X(CELL_UINT16)                                                                                   \
+  X(CELL_UINT32)                                                                                   \
+  X(CELL_UINT64) X(CELL_FLOAT16) X(CELL_BFLOAT16) X(CELL_FLOAT32) X(CELL_FLOAT64) X(CELL_BOOL)
 
 /* What can go wrong with a cell. The first four equal the COLXCHG_ALLOW_ flags. */
 enum {
