@@ -70,13 +70,14 @@ FOLDED uint32_t convert_to(uint8_t *to, const uint8_t *from, int64_t count, int3
 /* The dtypes that models take have loops of their own. */
 VECTORISED static uint32_t convert(uint8_t *to, const uint8_t *from, int64_t count, int32_t kind,
                                    int32_t target) {
-#define TO(constant)                                                                               \
-  case constant: return convert_to(to, from, count, kind, constant);
   switch (target) {
-    TO(CELL_FLOAT16)
-    TO(CELL_BFLOAT16)
-    TO(CELL_FLOAT32) TO(CELL_FLOAT64) TO(CELL_INT64) TO(CELL_BOOL) default
-        : return convert_to(to, from, count, kind, target);
+  case CELL_FLOAT16: return convert_to(to, from, count, kind, CELL_FLOAT16);
+  case CELL_BFLOAT16: return convert_to(to, from, count, kind, CELL_BFLOAT16);
+  case CELL_FLOAT32: return convert_to(to, from, count, kind, CELL_FLOAT32);
+  case CELL_FLOAT64: return convert_to(to, from, count, kind, CELL_FLOAT64);
+  case CELL_INT64: return convert_to(to, from, count, kind, CELL_INT64);
+  case CELL_BOOL: return convert_to(to, from, count, kind, CELL_BOOL);
+  default: return convert_to(to, from, count, kind, target);
   }
 }
 
