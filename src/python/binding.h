@@ -22,9 +22,8 @@ PyAPI_FUNC(PyObject *)
   X(copy)                                                                                          \
   X(device)                                                                                        \
   X(stream)                                                                                        \
-  X(max_version)                                                                                   \
-  X(dl_device) X(requires_grad) X(is_neg) X(is_conj) X(resolve_neg) X(resolve_conj) X(__dlpack__)  \
-      X(__dlpack_device__) X(__dlpack_c_exchange_api__) X(__arrow_c_array__)                       \
+  X(max_version) X(dl_device) X(requires_grad) X(is_neg) X(is_conj) X(resolve_neg) X(resolve_conj) \
+      X(__dlpack__) X(__dlpack_device__) X(__dlpack_c_exchange_api__) X(__arrow_c_array__)         \
           X(__arrow_c_device_array__) X(__arrow_c_stream__) X(__arrow_c_device_stream__)
 #define DECLARE_NAME(name) PyObject *name;
 extern struct names { NAMES(DECLARE_NAME) } names;
