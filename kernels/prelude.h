@@ -19,6 +19,8 @@ typedef unsigned long long uintptr_t;
 
 #define INLINE static __device__ __forceinline__
 #define KERNEL extern "C" __global__ __launch_bounds__(BLOCK_THREADS) void
+/* The same, held to so few registers that this many blocks share a multiprocessor. */
+#define CROWDED_KERNEL(blocks) extern "C" __global__ __launch_bounds__(BLOCK_THREADS, blocks) void
 #define PARAMETER const __grid_constant__
 #define UNROLL _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
@@ -47,6 +49,9 @@ INLINE void shared_finish(void) {
   __syncthreads();
 }
 
+/* Asks for a line to be brought into the second-level cache. */
+INLINE void prefetch(const uint8_t *at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }
+
 INLINE int32_t count_bits(uint64_t bits) { return __popcll(bits); }
 
 INLINE void atomic_add(int64_t *total, int64_t value) {
@@ -65,6 +70,8 @@ INLINE void atomic_raise(int64_t *most, int64_t value) { atomicMax(most, value);
 #define INLINE static inline
 #define UNROLL
 #define ROLLED
+
+INLINE void prefetch(const uint8_t *at) { __builtin_prefetch(at, 0, 2); }
 
 INLINE int32_t count_bits(uint64_t bits) { return __builtin_popcountll(bits); }
 

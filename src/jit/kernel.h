@@ -7,7 +7,15 @@
  * COLXCHG_DTYPE_ as `variant`. */
 enum { KERNEL_ROWS = -1 };
 
-enum kernel_family { KERNEL_TILE, KERNEL_SCAN, KERNEL_PACK, KERNEL_MAP };
+enum kernel_family {
+  KERNEL_TILE,
+  KERNEL_SCAN,
+  KERNEL_PACK,
+  KERNEL_MAP,
+  KERNEL_MATRIX,
+  KERNEL_VALID,
+  KERNEL_PADDED
+};
 
 /* All that a kernel is specialised on, beside the architecture. It is compared whole, and holds
  * only numbers, so that nothing of a caller's can become source text or a path. */

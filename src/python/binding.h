@@ -146,4 +146,4 @@ PyObject *stream_guard_stop_threads(PyObject *module, PyObject *unused);
 
 extern PyMethodDef lookup_functions[];
 
-extern PyMethodDef copy_functions[], runtime_functions[];
+extern PyMethodDef copy_functions[], matrix_functions[], runtime_functions[];

@@ -80,6 +80,9 @@ TEST(every_kernel_family_compiles) {
   for (int32_t architecture = 75; architecture <= ARCHITECTURE; architecture += 15) {
     for (int32_t family = KERNEL_SCAN; family <= KERNEL_MAP; family++)
       OK(kernel_cubin(&(struct kernel_key){.family = family}, architecture, &cubin, &error));
+    for (int32_t family = KERNEL_MATRIX; family <= KERNEL_PADDED; family++)
+      OK(kernel_cubin(&(struct kernel_key){.family = family, .word = 4}, architecture, &cubin,
+                      &error));
     OK(kernel_cubin(&(struct kernel_key){KERNEL_TILE, 4, 16, 63, TILE_GATHER_TABLE}, architecture,
                     &cubin, &error));
   }
@@ -262,7 +265,6 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(no_nvrtc_is_an_error_that_names_the_remedy),
       cmocka_unit_test(every_kernel_family_compiles),
-      cmocka_unit_test(a_row_function_is_cached_by_its_text_and_fails_with_the_log),
       cmocka_unit_test(a_failed_compile_reports_the_log_and_can_be_tried_again),
       cmocka_unit_test(threads_that_race_for_a_kernel_compile_it_once),
       cmocka_unit_test(a_kernel_on_disk_is_private_and_not_compiled_again),
@@ -271,6 +273,7 @@ int main(void) {
       cmocka_unit_test(a_write_that_fails_leaves_no_entry),
       cmocka_unit_test(a_folder_that_others_can_write_is_not_used),
       cmocka_unit_test(the_folder_is_bounded_and_keeps_what_was_used_last),
+      cmocka_unit_test(a_row_function_is_cached_by_its_text_and_fails_with_the_log),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -17,6 +17,12 @@ typedef struct scan_batch parameter;
 typedef struct colxchg_rows_task parameter;
 #elif defined FAMILY_pack
 typedef struct pack_batch parameter;
+#elif defined FAMILY_matrix
+typedef struct matrix_task parameter;
+#elif defined FAMILY_valid
+typedef struct valid_task parameter;
+#elif defined FAMILY_padded
+typedef struct padded_task parameter;
 #else
 typedef struct map_task parameter;
 #endif
