@@ -15,6 +15,12 @@ static colxchg_status fetch_checked(struct work *work, const struct path *path,
 
 colxchg_status dictionaries_fetch(struct work *work, const colxchg_column *column,
                                   const struct path *path, struct dictionaries *out) {
+  const struct type *type = column->type->dictionary;
+  if (type->dictionary ||
+      (!layout_has_validity(type->format.layout) && type->format.layout != LAYOUT_NULL))
+    return FAIL_AT(work->error, path, COLXCHG_UNSUPPORTED,
+                   "its dictionary holds a dictionary, runs or a union, which can hide nulls; "
+                   "decode those values first");
   struct array **arrays = work_temporary(work, column->chunk_count, sizeof(struct array *));
   out->of_chunk = work_temporary(work, column->chunk_count, sizeof *out->of_chunk);
   if (!arrays || !out->of_chunk) return COLXCHG_OUT_OF_MEMORY;
@@ -34,10 +40,13 @@ static bool is_null(const struct type *type, const struct array *array, int64_t 
          !valid_at(array_validity(type, array), array->offset + row);
 }
 
-static colxchg_status check_given(struct work *work, const struct type *type,
+static colxchg_status check_given(struct work *work, const colxchg_column *values,
                                   const struct path *path, colxchg_column **given) {
   TRY(fetch_checked(work, path, given));
-  const struct type *own = (*given)->type;
+  const struct type *own = (*given)->type, *type = values->type;
+  /* With no value on one side, its type is only a producer's guess. */
+  if ((*given)->length == 0 || values->length == 0 || type->format.layout == LAYOUT_NULL)
+    return COLXCHG_OK;
   /* Text compares alike in all of its layouts. */
   if (type_matches(own, type) || (own->format.is_text && type->format.is_text)) return COLXCHG_OK;
   return FAIL_AT(work->error, path, COLXCHG_INVALID,
@@ -49,7 +58,7 @@ static colxchg_status check_given(struct work *work, const struct type *type,
 colxchg_status dictionaries_code(struct work *work, const struct dictionaries *dictionaries,
                                  colxchg_column *given, const struct path *path, int64_t **out) {
   const colxchg_column *values = dictionaries->values;
-  if (given) TRY(check_given(work, values->type, path, &given));
+  if (given) TRY(check_given(work, values, path, &given));
   const int64_t leading = given ? given->chunk_count : 0, count = leading + values->chunk_count,
                 known = given ? given->length : 0;
   const struct type **types = work_temporary(work, count, sizeof(struct type *));

@@ -47,7 +47,9 @@ static bool read_as_numbers(const struct type *type, struct matrix_source *out) 
   }
   out->kind = (uint8_t)kind;
   out->width = (uint8_t)format->width;
-  if (text[0] != 't') out->refused &= (uint8_t)~LOSS_TIME;
+  const struct text extension = metadata_extension(type->field.metadata).name;
+  if (text[0] != 't' && !text_equals(extension, text_of("pandas.period")))
+    out->refused &= (uint8_t)~LOSS_TIME;
   return true;
 }
 

@@ -144,6 +144,4 @@ PyObject *stream_guard_export(colxchg_stream *stream, struct call *call, bool on
                               bool has_thread);
 PyObject *stream_guard_stop_threads(PyObject *module, PyObject *unused);
 
-extern PyMethodDef lookup_functions[];
-
-extern PyMethodDef copy_functions[], matrix_functions[], runtime_functions[];
+extern PyMethodDef copy_functions[], lookup_functions[], matrix_functions[], runtime_functions[];

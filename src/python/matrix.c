@@ -51,9 +51,9 @@ static PyObject *to_matrix(PyObject *Py_UNUSED(module), PyObject *args) {
   colxchg_column *made = NULL;
   int is_mask = 0;
   struct call call;
-  if (!PyArg_ParseTuple(args, "O!p(bbH)iIOOOO", package.column_type, &table, &is_mask,
-                        &matrix.dtype.code, &matrix.dtype.bits, &matrix.dtype.lanes, &matrix.order,
-                        &matrix.allow, &chosen, &device, &out, &stream) ||
+  if (!PyArg_ParseTuple(args, "O!p(bbH)iIOOOO", handle_type, &table, &is_mask, &matrix.dtype.code,
+                        &matrix.dtype.bits, &matrix.dtype.lanes, &matrix.order, &matrix.allow,
+                        &chosen, &device, &out, &stream) ||
       !call_begin(&call, (struct handle *)table, device, NULL, stream))
     return NULL;
   if (chosen != Py_None && ((matrix.field_count = PyTuple_Size(chosen)) < 0 ||
@@ -127,8 +127,8 @@ static PyObject *convert_lists(PyObject *Py_UNUSED(module), PyObject *args) {
   colxchg_column *made[2] = {NULL, NULL};
   long long width = 0;
   struct call call;
-  if (!PyArg_ParseTuple(args, "O!OO|iipL", package.column_type, &lists, &device, &stream,
-                        &padded.side, &padded.truncate, &padded.has_width, &width) ||
+  if (!PyArg_ParseTuple(args, "O!OO|iipL", handle_type, &lists, &device, &stream, &padded.side,
+                        &padded.truncate, &padded.has_width, &width) ||
       !call_begin(&call, (struct handle *)lists, device, NULL, stream))
     return NULL;
   padded.width = width;

@@ -345,3 +345,32 @@ def test_jagged_values_of_a_slice_are_shared_and_rebased(route):
     items, offsets = colxchg.to_jagged(lists[1:])
     assert items.address == lists.values().to_tensor().address + 8
     assert (list(items), list(offsets)) == ([2, 3, 4], [0, 2, 2, 3])
+
+
+def test_integer_keys_of_a_pandas_frame_are_never_misread():
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame({1: [1.0, 2.0], 0: [10.0, 20.0]}, index=[7, 9])
+    with pytest.raises(ValueError, match="label"):
+        colxchg.to_matrix(frame, columns=[0])
+    assert list(colxchg.to_matrix(frame, columns=["0", -1])) == [[10, 10], [20, 20]]
+    assert list(colxchg.to_matrix(frame)) == [[1, 10], [2, 20]]
+
+
+def test_pandas_periods_are_times():
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame({"p": pandas.period_range("2020-01-01", periods=2, freq="s")})
+    with pytest.raises(BufferError, match='"p"'):
+        colxchg.to_matrix(frame)
+    assert list(colxchg.to_matrix(frame, "float64")) == [[1577836800], [1577836801]]
+
+
+def test_a_later_batch_of_nulls_takes_any_categories():
+    nulls = pa.DictionaryArray.from_arrays(pa.nulls(2, pa.int8()), pa.array([], pa.float64()))
+    matrix = colxchg.to_matrix({"a": nulls}, categories={"a": ["x"]}, fill=-1)
+    assert list(matrix) == [[-1], [-1]]
+
+
+def test_dictionary_values_that_can_hide_nulls_are_refused():
+    runs = pa.RunEndEncodedArray.from_arrays([1, 2], [10, None])
+    with pytest.raises(BufferError, match="hide nulls"):
+        colxchg.to_matrix({"a": pa.DictionaryArray.from_arrays([0, 1], runs)})

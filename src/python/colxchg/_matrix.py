@@ -68,6 +68,16 @@ def _index(table: Column, key: Key) -> int:
     return _position(key, table.child_count, "column")
 
 
+def _frame_index(frame: Any, table: Column, key: Key) -> int:
+    """A pandas frame may have integers for labels, and exports its index as further columns."""
+    if isinstance(key, str):
+        return _index(table, key)
+    position = _position(key, frame.shape[1], "column")
+    if key in frame.columns and frame.columns[position] != key:
+        raise ValueError(f"{key} is one column's label and another's position; pass '{key}'")
+    return position
+
+
 def _categories(values: Any, stream: CudaStream) -> Column:
     if isinstance(values, list | tuple):
         values = importlib.import_module("pyarrow").array(values)
@@ -93,18 +103,22 @@ def _convert(
         fills = fill
     else:
         table = _filled(table, fill)
-    if isinstance(columns, str):
-        columns = [columns]
-    elif columns is None and hasattr(source, "iloc") and source.ndim == 2:
-        # pandas exports its index as further columns.
-        columns = range(source.shape[1])
-    elif columns is None and (fills or known):
-        columns = range(table.child_count if table.format == "+s" else 1)
-    fields = None
+    is_frame = hasattr(source, "iloc") and source.ndim == 2
+
+    def find(key: Key) -> int:
+        return _frame_index(source, table, key) if is_frame else _index(table, key)
+
+    indices: Iterable[int] | None = None
     if columns is not None:
-        own_fills = {_index(table, key): parse_fill(value) for key, value in fills.items()}
-        given = {_index(table, key): _categories(v, stream) for key, v in (known or {}).items()}
-        indices = (_index(table, key) for key in columns)
+        indices = map(find, [columns] if isinstance(columns, str) else columns)
+    elif is_frame:
+        indices = range(source.shape[1])
+    elif fills or known:
+        indices = range(table.child_count if table.format == "+s" else 1)
+    fields = None
+    if indices is not None:
+        own_fills = {find(key): parse_fill(value) for key, value in fills.items()}
+        given = {find(key): _categories(values, stream) for key, values in (known or {}).items()}
         fields = tuple((i, own_fills.get(i), given.get(i)) for i in indices)
     losses = {allow} if isinstance(allow, str) else set(allow)
     allowed = sum(_choose("allow", loss, _LOSSES) for loss in losses)
