@@ -22,6 +22,7 @@ PyObject *handle_wrap(colxchg_column *column, const struct handle *like) {
   handle->copy = like ? like->copy : COLXCHG_COPY_IF_NEEDED;
   handle->flags = like ? like->flags : 0;
   handle->fill = like ? Py_XNewRef(like->fill) : NULL;
+  handle->lookup = NULL;
   return (PyObject *)handle;
 }
 
