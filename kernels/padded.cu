@@ -45,6 +45,7 @@ INLINE void pad_vectors(const struct padded_task *task) {
   for (int32_t v = 0; v < PADDED_VECTORS; v++, place += STRIDE) {
     if (place >= task->width) {
       const int64_t passed =
+          /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a width of 0 launches nothing */
           place >> 32 ? place / task->width : (uint32_t)place / (uint32_t)task->width;
       row += passed;
       place -= passed * task->width;
