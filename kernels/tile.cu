@@ -170,6 +170,7 @@ INLINE struct cursor seek(const struct tile_header *header, int32_t image, uint3
 }
 
 INLINE word read_word(const struct tile_header *header, struct cursor cursor, int lane) {
+  /* NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): only the table variant replaces it */
   int32_t place = cursor.image + lane * header->word_stride;
   if (VARIANT == TILE_GATHER_TABLE)
     place = (int32_t)(table_entry)((uint32_t)cursor.image +
@@ -195,6 +196,7 @@ INLINE vector read_vector(const struct tile_header *header, struct cursor cursor
   return read_word(header, cursor, 0);
 #elif VARIANT == TILE_GATHER_ADJACENT || VARIANT == TILE_GATHER_ADJACENT_JUMP
   bytes16 result = read_adjacent(header, cursor.image);
+  /* NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): only the jumping variant reads it */
   const int32_t bytes_left = (int32_t)(header->period.value - cursor.index) * WORD;
   if (JUMPS && bytes_left < VECTOR) {
     const bytes16 next = read_adjacent(header, cursor.image + header->jump);
