@@ -1,8 +1,9 @@
-/* Rewrites the nodes of an export. Values are never copied; for cuDF, bitmaps may be. */
+/* Rewrites the nodes of an export. Values are never copied; under two flags, bitmaps may be. */
 #include "convert/adapt.h"
 
 #include "column/check.h"
 #include "column/gather.h"
+#include "copy/mapper.h"
 #include "copy/packer.h"
 #include "core/integer.h"
 
@@ -18,7 +19,7 @@ struct unfinished {
 struct adapting {
   struct work *work;
   colxchg_column *column;
-  bool counts, for_cudf;
+  bool counts, for_cudf, trims;
   struct scanner *scanner;
   struct unfinished *unfinished;
 };
@@ -47,10 +48,42 @@ static bool slices_its_children(const struct adapting *adapting, const struct ty
                                 const struct array *array, bool is_root) {
   if (type->format.layout == LAYOUT_SPARSE_UNION)
     return array->offset > 0 && !device_has_handles(adapting->column->device);
+  if (type->format.layout == LAYOUT_FIXED_LIST)
+    return adapting->trims && array_validity(type, array) &&
+           (array->offset % 8 == 0 || adapting->work->options.copy != COLXCHG_COPY_NEVER) &&
+           !device_has_handles(adapting->column->device) &&
+           (array->offset || array->branches[0]->length != array->length * type->format.width);
   if (!is_root || type->format.layout != LAYOUT_STRUCT || array->null_count != 0) return false;
   for (int64_t i = 0; i < array->branch_count; i++)
     if (array->branches[i]->length != array->length) return true;
   return array->offset > 0;
+}
+
+/* Makes a new node's first buffer start at its first row. */
+static colxchg_status drop_offset(struct adapting *adapting, enum layout layout,
+                                  struct array *array) {
+  struct work *work = adapting->work;
+  const uint8_t *first = array->buffers[0];
+  const int64_t offset = array->offset, per_byte = layout == LAYOUT_SPARSE_UNION ? 1 : 8;
+  array->offset = 0;
+  array->buffers[0] = layout == LAYOUT_STRUCT || !array->length ? NULL : first + offset / per_byte;
+  if (!array->buffers[0] || offset % per_byte == 0) return COLXCHG_OK;
+  struct memory *memory = NULL;
+  TRY(work_may_copy(work, COLXCHG_REASON_NULLS,
+                    "the bitmap of a sliced fixed-size list must be shifted"));
+  TRY(column_read(work, adapting->column));
+  TRY(work_allocate(work, adapting->column->device, divide_up(array->length, 8), &memory));
+  array->buffers[0] = memory->data;
+  /* The old bitmap's owner is kept alive by the column that is being exported. */
+  array_set_bitmap_memory(array, memory);
+  return map_run(work, adapting->column->device,
+                 (struct map_task){.kind = MAP_INHERIT,
+                                   .width = 1,
+                                   .items = memory->size,
+                                   .output = (uint8_t *)memory->data,
+                                   .more = first,
+                                   .first = offset,
+                                   .limit = array->length});
 }
 
 static colxchg_status adapt(struct adapting *adapting, const struct type *type,
@@ -74,17 +107,14 @@ static colxchg_status adapt(struct adapting *adapting, const struct type *type,
       (adapting->for_cudf || (adapting->counts && array->null_count == NULLS_UNKNOWN));
   *out = array;
   if (pushes || unfinished) TRY(array_copy_node(work, array, 0, array->length, out));
-  if (pushes) {
-    (*out)->buffers[0] = layout == LAYOUT_STRUCT || !array->length
-                             ? NULL
-                             : (const char *)array->buffers[0] + array->offset;
-    (*out)->offset = 0;
-  }
+  if (pushes) TRY(drop_offset(adapting, layout, *out));
   if (unfinished) TRY(finish_later(adapting, type, *out));
   for (int64_t i = 0; i < array->branch_count; i++) {
     const struct path branch_path = path_of_branch(path, type, i);
     struct array *branch = array->branches[i];
-    if (pushes) TRY(array_slice(work, branch, array->offset, array->length, &branch));
+    const int64_t slots = type_slots_per_row(type);
+    if (pushes)
+      TRY(array_slice(work, branch, array->offset * slots, array->length * slots, &branch));
     TRY(adapt(adapting, type_branch(type, i), &branch_path, branch, &branch));
     if (branch == array->branches[i]) continue;
     if (*out == array) TRY(array_copy_node(work, array, 0, array->length, out));
@@ -146,7 +176,8 @@ colxchg_status adapt_for_consumers(struct work *work, colxchg_column *column,
   struct adapting adapting = {.work = work,
                               .column = column,
                               .counts = flags & (COLXCHG_FLAG_COUNT_NULLS | COLXCHG_FLAG_CUDF),
-                              .for_cudf = flags & COLXCHG_FLAG_CUDF};
+                              .for_cudf = flags & COLXCHG_FLAG_CUDF,
+                              .trims = flags & COLXCHG_FLAG_TRIM_FIXED_LISTS};
   const struct path path = path_of_root(column->type);
   const bool is_table = column->type->format.layout == LAYOUT_STRUCT;
   struct array *root = column->chunks[0];

@@ -2,6 +2,7 @@
 #include "binding.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 const char *const capsule_names[] = {[CAPSULE_SCHEMA] = "arrow_schema",
                                      [CAPSULE_ARRAY] = "arrow_array",
@@ -73,12 +74,16 @@ static colxchg_status export_once(colxchg_column *column, const colxchg_options 
                    : colxchg_to_arrow(column, options, schema, array, error);
 }
 
-PyObject *handle_export_array(PyObject *self, PyObject *on_device) {
+PyObject *handle_export_array(PyObject *self, PyObject *args) {
   const struct handle *handle = (struct handle *)self;
-  const bool device = on_device == Py_True;
+  int device = 0;
+  unsigned long long flags = 0;
   void *schema = NULL, *array = NULL;
   struct call call;
-  if (!call_begin(&call, handle, NULL, NULL, NULL)) return NULL;
+  if (!PyArg_ParseTuple(args, "pK", &device, &flags) ||
+      !call_begin(&call, handle, NULL, NULL, NULL))
+    return NULL;
+  call.options.flags = flags;
   PyObject *pair =
       Py_BuildValue("NN", capsule_new(CAPSULE_SCHEMA, &schema),
                     capsule_new(device ? CAPSULE_DEVICE_ARRAY : CAPSULE_ARRAY, &array));
@@ -88,7 +93,8 @@ PyObject *handle_export_array(PyObject *self, PyObject *on_device) {
   colxchg_options sharing = call.options;
   sharing.copy = COLXCHG_COPY_NEVER;
   if (call_stays_on_cpu(&call, colxchg_column_device(handle->column).type) &&
-      !(sharing.flags & (COLXCHG_FLAG_COUNT_NULLS | COLXCHG_FLAG_CUDF)))
+      !(sharing.flags &
+        (COLXCHG_FLAG_COUNT_NULLS | COLXCHG_FLAG_CUDF | COLXCHG_FLAG_TRIM_FIXED_LISTS)))
     status = export_once(handle->column, &sharing, device, schema, array, &call.error);
   if (status == COLXCHG_WOULD_COPY)
     WITHOUT_GIL(status =
@@ -96,4 +102,17 @@ PyObject *handle_export_array(PyObject *self, PyObject *on_device) {
   if (!status) return pair;
   Py_DECREF(pair);
   return call_fail(&call.error, status);
+}
+
+static bool lists_dictionary(const struct ArrowSchema *schema, bool in_list) {
+  if (schema->dictionary) return in_list || lists_dictionary(schema->dictionary, false);
+  in_list = in_list || (schema->format[0] == '+' && strchr("lLvwm", schema->format[1]));
+  for (int64_t i = 0; i < schema->n_children; i++)
+    if (lists_dictionary(schema->children[i], in_list)) return true;
+  return false;
+}
+
+PyObject *schema_lists_dictionary(PyObject *Py_UNUSED(module), PyObject *capsule) {
+  const struct ArrowSchema *schema = PyCapsule_GetPointer(capsule, capsule_names[CAPSULE_SCHEMA]);
+  return schema ? PyBool_FromLong(schema->release && lists_dictionary(schema, false)) : NULL;
 }

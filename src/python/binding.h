@@ -134,7 +134,9 @@ extern const char *const capsule_names[];
 /* A capsule around a zeroed, and so released, struct, whose address is written to `out`. */
 PyObject *capsule_new(enum capsule_kind kind, void **out);
 PyObject *handle_export_schema(PyObject *self, PyObject *unused);
-PyObject *handle_export_array(PyObject *self, PyObject *on_device);
+PyObject *handle_export_array(PyObject *self, PyObject *args);
+/* Whether the type in a schema capsule of ours has a dictionary beneath a list. */
+PyObject *schema_lists_dictionary(PyObject *module, PyObject *capsule);
 
 bool reader_init(PyObject *module);
 void stream_guard_init(void);

@@ -235,7 +235,7 @@ static PyMethodDef methods[] = {
     {"__dlpack_device__", dlpack_device, METH_NOARGS,
      "__dlpack_device__($self, /)\n--\n\nThe device, as DLPack's type and id."},
     {"_export_schema", handle_export_schema, METH_NOARGS},
-    {"_export_array", handle_export_array, METH_O},
+    {"_export_array", handle_export_array, METH_VARARGS},
     {"_with_options", with_options, METH_VARARGS},
     {"_view", view, METH_NOARGS},
     {"_slice", slice, METH_VARARGS},

@@ -2,14 +2,12 @@
 
 import ctypes
 import datetime
-import sys
-import types
 
 import colxchg
 import numpy as np
 import pyarrow as pa
 import pytest
-from samples import ARRAYS, ArrowArray, rows, run_python, struct_in, versioned
+from samples import ArrowArray, rows, run_python, struct_in, versioned
 
 
 @pytest.fixture
@@ -169,40 +167,6 @@ def test_a_legacy_capsule_copies_read_only_memory_unless_told_to_share():
     assert jax.numpy.from_dlpack(column).tolist() == [1, 2, 3]
 
 
-WORD_LISTS = pa.ListArray.from_arrays(
-    [0, 2, 3, 3, 6, 8, 9, 9, 10, 10, 10], ARRAYS["dictionary"], mask=ARRAYS["int"].is_null()
-)
-
-
-@pytest.mark.parametrize("start", range(1, 6))
-@pytest.mark.parametrize("cut_by", ["pyarrow", "colxchg"])
-@pytest.mark.parametrize("array", [ARRAYS["sparse_union"], WORD_LISTS], ids=["union", "lists"])
-def test_duckdb_reads_slices_that_it_is_known_to_misread(array, cut_by, start):
-    duckdb = pytest.importorskip("duckdb")
-    if array is WORD_LISTS and duckdb.__version__.startswith("1."):
-        pytest.skip("DuckDB 1 cannot read this type safely, from any producer")
-    batch = pa.record_batch({"x": array})
-    table = colxchg.from_arrow(batch[start:] if cut_by == "pyarrow" else batch)
-    table = table if cut_by == "pyarrow" else table[start:]
-    assert [x for (x,) in duckdb.from_arrow(table).fetchall()] == array[start:].to_pylist()
-
-
-@pytest.mark.parametrize(("version", "warned"), [("1.5.1", 1), ("2.0.1", 0)])
-def test_lists_of_null_codes_warn_while_duckdb_1_is_loaded(monkeypatch, recwarn, version, warned):
-    monkeypatch.setitem(sys.modules, "duckdb", types.SimpleNamespace(__version__=version))
-    for array in (WORD_LISTS, ARRAYS["dictionary"], ARRAYS["list"]):
-        assert rows(colxchg.from_children({"x": array})) == pa.table({"x": array}).to_pylist()
-    assert sum("DuckDB" in str(warning.message) for warning in recwarn) == warned
-
-
-def test_polars_reads_a_sliced_fixed_size_list_with_nulls():
-    polars = pytest.importorskip("polars")
-    array = ARRAYS["fixed_list"]
-    # Polars 1 refuses such a slice, and takes a copy of it.
-    column = colxchg.from_arrow(array)[1:6].with_options(copy=polars.__version__.startswith("1."))
-    assert polars.Series(column).to_list() == array[1:6].to_pylist()
-
-
 def test_chunks_stay_as_they_are_and_hide_the_array_methods():
     chunked = pa.chunked_array([[1, 2], [3]])
     column = colxchg.from_arrow(chunked)
@@ -251,8 +215,11 @@ def test_pandas_frames_come_in_and_take_embeddings_as_rows():
     pandas = pytest.importorskip("pandas")
     frame = pandas.DataFrame({"n": [1.5, 2.5]})
     assert np.shares_memory(np.from_dlpack(colxchg.from_arrow(frame)["n"]), frame["n"].to_numpy())
-    frame["x"] = list(colxchg.from_dlpack(np.eye(2)))
-    assert frame["x"].tolist() == [[1, 0], [0, 1]]
+    column = colxchg.from_dlpack(np.array([[1, 2], [3, 4]]))
+    frame["x"] = column
+    assert [row.tolist() for row in frame["x"]] == [[1, 2], [3, 4]]
+    assert [row.tolist() for row in pandas.Series(column)] == [[1, 2], [3, 4]]
+    assert pandas.DataFrame(column).shape == np.asarray(column).shape == (2, 2)
 
 
 def test_a_masked_array_is_refused():

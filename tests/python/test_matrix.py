@@ -10,14 +10,13 @@ import pytest
 TENSORS = ("numpy", "torch", "jax")
 TABLES = ("pyarrow", "polars", "duckdb", "nanoarrow", "pandas")
 ALL = TENSORS + TABLES
-NOT_PANDAS = ALL[:-1]
 
 # For each kind of data: its values, who can produce it, and who can hold it.
 KINDS = {
     "vector": (np.arange(8, dtype=np.int32), ALL, ALL),
     "slice": (np.arange(8, dtype=np.float32), ALL, ALL),
     "strided": (np.arange(8, dtype=np.int32), TENSORS[:2], TENSORS[:2] + TABLES),
-    "embeddings": (np.arange(24, dtype=np.float32).reshape(8, 3), NOT_PANDAS, NOT_PANDAS),
+    "embeddings": (np.arange(24, dtype=np.float32).reshape(8, 3), ALL, ALL),
     "bool": (np.arange(8) % 3 == 0, ALL, ALL),
     "bfloat16": (np.arange(8, dtype=np.float32), TENSORS[1:], (*TENSORS[1:], "pyarrow", "pandas")),
     "nulls": (pa.array([2**62 + 1, None, 3]), TABLES, TABLES),
@@ -83,6 +82,7 @@ def consume(name, module, column):
         frame = module.DataFrame(index=range(len(column)))
         frame["x"] = column
         values = [None if module.isna(x) is True else x for x in frame["x"].tolist()]
+        values = [x.tolist() if isinstance(x, np.ndarray) else x for x in values]
         return values, frame["x"].to_numpy().ctypes.data
     if name == "duckdb":
         result = pa.table(module.from_arrow(colxchg.from_children({"x": column})))["x"]
@@ -127,10 +127,13 @@ def test_each_producer_reaches_each_consumer(kind, producer, consumer):
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 @pytest.mark.parametrize("order", list(itertools.permutations(range(4))), ids=str)
-def test_every_permutation_of_a_slice_goes_to_pyarrow_and_back(order, dtype):
+def test_every_permutation_of_a_slice_goes_to_pandas_and_to_pyarrow_and_back(order, dtype):
     torch = pytest.importorskip("torch")
     tensor = torch.arange(120).to(getattr(torch, dtype)).reshape(2, 3, 4, 5).permute(order)[1:]
     back = torch.from_dlpack(colxchg.from_arrow(pa.array(colxchg.from_dlpack(tensor))))
     assert back.dtype == tensor.dtype and torch.equal(back, tensor)
     assert (back.data_ptr() == tensor.data_ptr()) == (order[0] == 0)
     assert list(colxchg.from_dlpack(tensor)) == tensor.tolist()
+    frame = pytest.importorskip("pandas").DataFrame(index=range(len(tensor)))
+    frame["x"] = colxchg.from_dlpack(tensor)
+    assert [row.tolist() for row in frame["x"]] == tensor.tolist()

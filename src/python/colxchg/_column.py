@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any, Literal, NamedTuple, SupportsIndex, cast, final, overload
 
-from . import _arguments, _native, _peers, _pickle
+from . import _arguments, _consumers, _native, _peers, _pickle
 from ._arguments import CudaStream, Device, Fill
 
 # In the order of COLXCHG_EXPORT_, COLXCHG_REASON_ and COLXCHG_PART_.
@@ -232,7 +232,9 @@ class Column(_native.Handle):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         """A NumPy array on the host, which holds Python objects where no dtype keeps the values."""
-        return _peers.to_numpy(self, dtype, copy)
+        array = _peers.to_numpy(self, dtype, copy)
+        for_pandas = _consumers.caller() == "pandas.core.construction.sanitize_array"
+        return _peers.as_rows(array) if for_pandas else array
 
     def __arrow_array__(self, type: Any = None) -> Any:
         """A PyArrow array on the host, or a chunked array if there are several chunks."""
@@ -252,12 +254,13 @@ class Column(_native.Handle):
 
     def __arrow_c_schema__(self) -> object:
         """Exports the column's Arrow type."""
-        _peers.prepare_arrow_consumers()
+        _consumers.register_types()
         return self._export_schema()
 
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+    def __arrow_c_stream__(self, requested_schema: object = _consumers.NotPassed) -> object:
         """Exports the chunks as a stream on the host, in the column's own type."""
-        _peers.warn_of_old_duckdb(self)
+        if _consumers.may_be_duckdb_1(requested_schema, _consumers.caller()):
+            _consumers.refuse_for_duckdb_1(self._export_schema(), self)
         return self._stream(on_device=False)
 
     def __arrow_c_device_stream__(
@@ -276,21 +279,18 @@ class Column(_native.Handle):
             )
 
     def _host_array(self, requested_schema: object = None) -> tuple[object, object]:
-        _peers.prepare_arrow_consumers()
-        return self._export_array(False)
+        return self._export_array(False, _consumers.prepare(self._flags))
 
     def _device_array(
         self, requested_schema: object = None, **kwargs: object
     ) -> tuple[object, object]:
         _arguments.refuse_keywords(kwargs)
-        _peers.prepare_arrow_consumers()
-        return self._export_array(True)
+        return self._export_array(True, _consumers.prepare(self._flags))
 
     def _stream(self, *, on_device: bool) -> object:
-        _peers.prepare_arrow_consumers()
         # The reader has already made any copy that the policy demands.
         policy = False if _arguments.POLICIES[self._copy] is False else None
-        return _native.Reader(self).export(on_device, None, policy, self._flags)
+        return _native.Reader(self).export(on_device, None, policy, _consumers.prepare(self._flags))
 
 
 def _position(key: SupportsIndex, count: int, what: str) -> int:

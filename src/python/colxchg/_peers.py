@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 import sys
-import warnings
 from typing import TYPE_CHECKING, Any
 
 from . import _arguments, _native
@@ -28,31 +27,6 @@ def _require(name: str, column: Column) -> Any:
         raise ImportError(
             f"the values of a column of {column.type} are read through {name}; install it"
         ) from error
-
-
-def prepare_arrow_consumers() -> None:
-    """Tells PyArrow of colxchg's extension type, if the process uses PyArrow."""
-    if f"{__package__}._pyarrow_dtype" not in sys.modules and sys.modules.get("pyarrow"):
-        importlib.import_module("._pyarrow_dtype", __package__)
-
-
-def _lists_null_codes(column: Column, in_list: bool) -> bool:
-    if in_list and column.type.startswith("dictionary<") and column.null_count:
-        return True
-    in_list = in_list or (column.format or "").startswith(("+l", "+L", "+v", "+w", "+m"))
-    return any(_lists_null_codes(column.child(i), in_list) for i in range(column.child_count))
-
-
-def warn_of_old_duckdb(column: Column) -> None:
-    """No layout of this type is safe there, and an export cannot tell who its consumer is."""
-    version = getattr(sys.modules.get("duckdb"), "__version__", "")
-    if version.startswith("1.") and column.device == "cpu" and _lists_null_codes(column, False):
-        warnings.warn(
-            f"DuckDB {version} misreads lists of dictionaries with nulls, and may corrupt its "
-            "memory; if this column is for it, decode the dictionary or use DuckDB 2",
-            RuntimeWarning,
-            stacklevel=3,
-        )
 
 
 class _OneArray:
@@ -151,6 +125,13 @@ def to_list(column: Column) -> list[Any]:
             [_decode(row, array.type) for row in rows] if "extension<" in str(array.type) else rows
         )
     return list(numbers.tolist()) if numbers.ndim else [numbers.item()]
+
+
+def as_rows(array: Any) -> Any:
+    """One object for each row of an array of several axes, as a pandas column must be."""
+    if array.ndim < 2 or array.shape[1:] == (1,):
+        return array
+    return sys.modules["numpy"].fromiter(array, object, len(array))
 
 
 def to_numpy(column: Column, dtype: Any, copy: bool | None) -> Any:

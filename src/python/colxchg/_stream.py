@@ -7,7 +7,7 @@ import contextlib
 import weakref
 from typing import Self
 
-from . import _arguments, _native, _peers
+from . import _arguments, _consumers, _native
 from ._arguments import CudaStream, Device
 from ._column import Column
 
@@ -77,21 +77,21 @@ class Stream:
 
     def __arrow_c_schema__(self) -> object:
         """The type of the batches, in a capsule."""
-        _peers.prepare_arrow_consumers()
+        _consumers.register_types()
         return self._reader.schema()
 
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+    def __arrow_c_stream__(self, requested_schema: object = _consumers.NotPassed) -> object:
         """Hands the remaining batches to a consumer, on the host."""
-        _peers.prepare_arrow_consumers()
-        return self._reader.export(False, None, self._copy, self._flags)
+        if _consumers.may_be_duckdb_1(requested_schema, _consumers.caller()):
+            _consumers.refuse_for_duckdb_1(self._reader.schema(), None)
+        return self._reader.export(False, None, self._copy, _consumers.prepare(self._flags))
 
     def __arrow_c_device_stream__(
         self, requested_schema: object = None, **kwargs: object
     ) -> object:
         """Hands the remaining batches to a consumer, on the stream's device."""
         _arguments.refuse_keywords(kwargs)
-        _peers.prepare_arrow_consumers()
-        return self._reader.export(True, self._device, self._copy, self._flags)
+        return self._reader.export(True, self._device, self._copy, _consumers.prepare(self._flags))
 
 
 @atexit.register
