@@ -1,7 +1,6 @@
 # Defines COLXCHG_TEST_PYTHON, an interpreter that has tests/requirements.txt once the CTest fixture
 # `python` has run. Set it to use an environment of your own.
 
-set(requirements "${PROJECT_SOURCE_DIR}/tests/requirements.txt")
 set(COLXCHG_TEST_PYTHON "" CACHE FILEPATH "A Python that has, or may be given, the tests' requirements")
 if(NOT COLXCHG_TEST_PYTHON)
   set(COLXCHG_TEST_PYTHON "$ENV{COLXCHG_TEST_PYTHON}")
@@ -18,5 +17,7 @@ if(NOT COLXCHG_TEST_PYTHON)
   endif()
 endif()
 
-add_test(NAME python.requirements COMMAND "${COLXCHG_TEST_PYTHON}" -m pip install --quiet --no-compile -r "${requirements}")
+# Peers whose earlier major version is still in wide use are also tested in that version.
+set(COLXCHG_OLD_PEERS "${PROJECT_BINARY_DIR}/dependencies/old-peers")
+add_test(NAME python.requirements COMMAND "${PROJECT_SOURCE_DIR}/tests/install-requirements" "${COLXCHG_TEST_PYTHON}" "${COLXCHG_OLD_PEERS}")
 set_tests_properties(python.requirements PROPERTIES FIXTURES_SETUP python COST 1000)

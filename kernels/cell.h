@@ -51,7 +51,8 @@ enum {
   LOSS_CATEGORY = 8,
   LOSS_NULL = 16,
   LOSS_INDEX = 32,
-  LOSS_LIMIT = 64
+  LOSS_CODE = 64, /* a category's code does not fit */
+  LOSS_LIMIT = 128
 };
 
 enum { FLOAT_INFINITY = 0x7f800000, FLOAT_MAGNITUDE = 0x7fffffff, DECIMAL_LIMBS = 8 };

@@ -141,10 +141,10 @@ enum {
   /* An Arrow export takes the form that cuDF needs: counted nulls, bitmaps aligned and padded to
    * 64 bytes, and a root struct with no offset and no null. This blocks if it has to count. */
   COLXCHG_FLAG_CUDF = 32,
-  /* In an Arrow export, a fixed-size list with nulls has no offset and no spare items, which Polars
-   * 1 cannot read. Its values are still shared. Its bitmap may be copied; the policy "never" leaves
-   * it as it is. */
-  COLXCHG_FLAG_TRIM_FIXED_LISTS = 64
+  /* In an Arrow export, the offset of each struct and fixed-size list goes into its children, as
+   * Polars 1 and DuckDB 1 need. Its bitmap may be copied; the policy "never" keeps such an offset.
+   */
+  COLXCHG_FLAG_PUSH_OFFSETS = 64
 };
 
 /* Set `size` to sizeof(colxchg_options). Zero is the default of every other field. The struct only

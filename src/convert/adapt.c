@@ -19,7 +19,7 @@ struct unfinished {
 struct adapting {
   struct work *work;
   colxchg_column *column;
-  bool counts, for_cudf, trims;
+  bool counts, for_cudf, pushes;
   struct scanner *scanner;
   struct unfinished *unfinished;
 };
@@ -46,16 +46,18 @@ static colxchg_status finish_later(struct adapting *adapting, const struct type 
 /* A record batch may have no offset, and DuckDB misreads a sparse union that has one. */
 static bool slices_its_children(const struct adapting *adapting, const struct type *type,
                                 const struct array *array, bool is_root) {
-  if (type->format.layout == LAYOUT_SPARSE_UNION)
-    return array->offset > 0 && !device_has_handles(adapting->column->device);
-  if (type->format.layout == LAYOUT_FIXED_LIST)
-    return adapting->trims && array_validity(type, array) &&
-           (array->offset % 8 == 0 || adapting->work->options.copy != COLXCHG_COPY_NEVER) &&
-           !device_has_handles(adapting->column->device) &&
-           (array->offset || array->branches[0]->length != array->length * type->format.width);
-  if (!is_root || type->format.layout != LAYOUT_STRUCT || array->null_count != 0) return false;
+  const enum layout layout = type->format.layout;
+  const bool can_advance = !device_has_handles(adapting->column->device);
+  if (layout == LAYOUT_SPARSE_UNION) return array->offset > 0 && can_advance;
+  if (!layouts[layout].children_follow_rows) return false;
+  if (!array_validity(type, array)) {
+    if (!adapting->pushes && !(is_root && layout == LAYOUT_STRUCT)) return false;
+  } else if (!adapting->pushes || !can_advance ||
+             (array->offset % 8 && adapting->work->options.copy == COLXCHG_COPY_NEVER)) {
+    return false;
+  }
   for (int64_t i = 0; i < array->branch_count; i++)
-    if (array->branches[i]->length != array->length) return true;
+    if (array->branches[i]->length != array->length * type_slots_per_row(type)) return true;
   return array->offset > 0;
 }
 
@@ -65,12 +67,12 @@ static colxchg_status drop_offset(struct adapting *adapting, enum layout layout,
   struct work *work = adapting->work;
   const uint8_t *first = array->buffers[0];
   const int64_t offset = array->offset, per_byte = layout == LAYOUT_SPARSE_UNION ? 1 : 8;
+  const bool is_needed = layout == LAYOUT_SPARSE_UNION ? array->length > 0 : array->null_count != 0;
   array->offset = 0;
-  array->buffers[0] = layout == LAYOUT_STRUCT || !array->length ? NULL : first + offset / per_byte;
-  if (!array->buffers[0] || offset % per_byte == 0) return COLXCHG_OK;
+  array->buffers[0] = is_needed ? first + offset / per_byte : NULL;
+  if (!is_needed || offset % per_byte == 0) return COLXCHG_OK;
   struct memory *memory = NULL;
-  TRY(work_may_copy(work, COLXCHG_REASON_NULLS,
-                    "the bitmap of a sliced fixed-size list must be shifted"));
+  TRY(work_may_copy(work, COLXCHG_REASON_NULLS, "the bitmap of a slice must be shifted"));
   TRY(column_read(work, adapting->column));
   TRY(work_allocate(work, adapting->column->device, divide_up(array->length, 8), &memory));
   array->buffers[0] = memory->data;
@@ -177,7 +179,7 @@ colxchg_status adapt_for_consumers(struct work *work, colxchg_column *column,
                               .column = column,
                               .counts = flags & (COLXCHG_FLAG_COUNT_NULLS | COLXCHG_FLAG_CUDF),
                               .for_cudf = flags & COLXCHG_FLAG_CUDF,
-                              .trims = flags & COLXCHG_FLAG_TRIM_FIXED_LISTS};
+                              .pushes = flags & COLXCHG_FLAG_PUSH_OFFSETS};
   const struct path path = path_of_root(column->type);
   const bool is_table = column->type->format.layout == LAYOUT_STRUCT;
   struct array *root = column->chunks[0];

@@ -97,6 +97,11 @@ static colxchg_status describe_fault(const struct matrix_plan *plan, int64_t fau
       &plan->fields[plan->task.columns[cell % plan->task.column_count].field].path;
   if (loss & LOSS_NULL)
     return FAIL_AT(error, path, COLXCHG_HAS_NULLS, "row %" PRId64 " is null; give a fill", row);
+  if (loss & LOSS_CODE)
+    return FAIL_AT(error, path, COLXCHG_UNSUPPORTED,
+                   "the category code of row %" PRId64
+                   " is outside the range that %s holds exactly; choose a wider dtype",
+                   row, dtype_label(plan->dtype).text);
   if (loss & LOSS_INDEX)
     return FAIL_AT(error, path, COLXCHG_INVALID,
                    "the index in row %" PRId64

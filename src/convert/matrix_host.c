@@ -136,7 +136,8 @@ FOLDED void prefetch_run(const struct matrix_task *task, int64_t chunk, int32_t 
   if (source->step != 1 || source->kind > CELL_DECIMAL) return;
   const uint8_t *from =
       source->values + (source->first + row - task->starts[chunk]) * source->width;
-  for (int64_t byte = 0; byte < count * source->width; byte += LINE) prefetch(from + byte);
+  for (int64_t byte = 0; byte < count * source->width; byte += LINE)
+    __builtin_prefetch(from + byte, 0, 2);
 }
 
 /* The fast loops convert what lies beneath nulls too, so a loss only sends the run to the plain

@@ -87,8 +87,9 @@ static struct matrix_entry entry_of_code(const struct matrix_plan *plan, int64_t
     return (struct matrix_entry){0, LOSS_CATEGORY};
   if (code < 0) return (struct matrix_entry){fill, LOSS_NULL};
   const uint64_t cell = cell_of_signed(plan->is_mask ? 1 : code, plan->task.target, &loss);
-  /* Codes that round to one float would merge their categories. */
-  return (struct matrix_entry){cell, loss & LOSS_TIME ? LOSS_RANGE : loss};
+  /* Codes that saturate, or round to one float, would merge their categories. Nothing allows that.
+   */
+  return (struct matrix_entry){cell, loss ? LOSS_CODE : 0};
 }
 
 /* Converts each value of the dictionaries once, on the host, for the chunks' indices to look up. */

@@ -5,7 +5,7 @@
 
 #include "core/place.h"
 
-enum { FIRST_SIZE = 48, LARGEST_SIZE = 4096, KNOWN_FLAGS = 2 * COLXCHG_FLAG_TRIM_FIXED_LISTS - 1 };
+enum { FIRST_SIZE = 48, LARGEST_SIZE = 4096, KNOWN_FLAGS = 2 * COLXCHG_FLAG_PUSH_OFFSETS - 1 };
 
 _Static_assert(sizeof(colxchg_options) == FIRST_SIZE, "options grow at the end, without padding");
 

@@ -2,7 +2,6 @@
 #include "binding.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 const char *const capsule_names[] = {[CAPSULE_SCHEMA] = "arrow_schema",
                                      [CAPSULE_ARRAY] = "arrow_array",
@@ -93,8 +92,7 @@ PyObject *handle_export_array(PyObject *self, PyObject *args) {
   colxchg_options sharing = call.options;
   sharing.copy = COLXCHG_COPY_NEVER;
   if (call_stays_on_cpu(&call, colxchg_column_device(handle->column).type) &&
-      !(sharing.flags &
-        (COLXCHG_FLAG_COUNT_NULLS | COLXCHG_FLAG_CUDF | COLXCHG_FLAG_TRIM_FIXED_LISTS)))
+      !(sharing.flags & (COLXCHG_FLAG_COUNT_NULLS | COLXCHG_FLAG_CUDF | COLXCHG_FLAG_PUSH_OFFSETS)))
     status = export_once(handle->column, &sharing, device, schema, array, &call.error);
   if (status == COLXCHG_WOULD_COPY)
     WITHOUT_GIL(status =
@@ -104,15 +102,17 @@ PyObject *handle_export_array(PyObject *self, PyObject *args) {
   return call_fail(&call.error, status);
 }
 
-static bool lists_dictionary(const struct ArrowSchema *schema, bool in_list) {
-  if (schema->dictionary) return in_list || lists_dictionary(schema->dictionary, false);
-  in_list = in_list || (schema->format[0] == '+' && strchr("lLvwm", schema->format[1]));
-  for (int64_t i = 0; i < schema->n_children; i++)
-    if (lists_dictionary(schema->children[i], in_list)) return true;
-  return false;
+static PyObject *outline(const struct ArrowSchema *schema) {
+  const int64_t count = schema->dictionary ? 1 : schema->n_children;
+  PyObject *branches = PyList_New(count);
+  for (int64_t i = 0; branches && i < count; i++) {
+    PyObject *branch = outline(schema->dictionary ? schema->dictionary : schema->children[i]);
+    if (!branch || PyList_SetItem(branches, i, branch)) Py_CLEAR(branches);
+  }
+  return Py_BuildValue("sN", schema->dictionary ? "dictionary" : schema->format, branches);
 }
 
-PyObject *schema_lists_dictionary(PyObject *Py_UNUSED(module), PyObject *capsule) {
+PyObject *schema_outline(PyObject *Py_UNUSED(module), PyObject *capsule) {
   const struct ArrowSchema *schema = PyCapsule_GetPointer(capsule, capsule_names[CAPSULE_SCHEMA]);
-  return schema ? PyBool_FromLong(schema->release && lists_dictionary(schema, false)) : NULL;
+  return schema ? outline(schema) : NULL;
 }

@@ -135,8 +135,8 @@ extern const char *const capsule_names[];
 PyObject *capsule_new(enum capsule_kind kind, void **out);
 PyObject *handle_export_schema(PyObject *self, PyObject *unused);
 PyObject *handle_export_array(PyObject *self, PyObject *args);
-/* Whether the type in a schema capsule of ours has a dictionary beneath a list. */
-PyObject *schema_lists_dictionary(PyObject *module, PyObject *capsule);
+/* The type in a live schema capsule of ours, as nested pairs of a format and its branches. */
+PyObject *schema_outline(PyObject *module, PyObject *capsule);
 
 bool reader_init(PyObject *module);
 void stream_guard_init(void);

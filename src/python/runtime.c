@@ -74,7 +74,7 @@ PyMethodDef runtime_functions[] = {
     {"device_count", device_count, METH_VARARGS},
     {"add_nvrtc_directory", add_nvrtc_directory, METH_VARARGS},
     {"cache_directory", cache_directory, METH_NOARGS},
-    {"lists_dictionary", schema_lists_dictionary, METH_O},
+    {"outline", schema_outline, METH_O},
     {"stop_exported_threads", stream_guard_stop_threads, METH_NOARGS},
     {"counter", counter, METH_VARARGS},
     {"nvrtc_version", nvrtc_version, METH_NOARGS,

@@ -7,10 +7,11 @@ function(colxchg_add_pytest name environment)
   add_test(NAME python.${name} COMMAND "${COLXCHG_TEST_PYTHON}" -m pytest -q -rs -p no:cacheprovider ${ARGN}
            WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
   set_tests_properties(python.${name} PROPERTIES FIXTURES_REQUIRED python
-                       ENVIRONMENT "${environment};PYTHONPATH=${COLXCHG_PACKAGE_ROOT}")
+                       ENVIRONMENT "PYTHONPATH=${COLXCHG_PACKAGE_ROOT};${environment}")
 endfunction()
 
 colxchg_add_pytest(package "${cache}" . --ignore test_install.py)
+colxchg_add_pytest(old_peers "${cache};PYTHONPATH=${COLXCHG_PACKAGE_ROOT}:${COLXCHG_OLD_PEERS}" test_table_peers.py)
 colxchg_add_pytest(install "${cache}" test_install.py)
 set_tests_properties(python.install PROPERTIES COST 500)
 if(COLXCHG_WITH_CUDA)

@@ -10,7 +10,9 @@ from test_matrices import Route
 pytestmark = needs_gpu
 
 
-@pytest.fixture(params=["cuda-cuda", "cpu-cuda", "cuda-cpu"])
+@pytest.fixture(
+    params=["cuda-cuda", "cpu-cuda", "cuda-cpu", "cuda_host-cuda_managed", "cuda_managed-cuda_host"]
+)
 def route(request):
     return Route(*request.param.split("-"))
 

@@ -195,6 +195,13 @@ def test_codes_agree_across_chunks_and_batches(route):
         route.matrix(later, categories={"k": ["a", "a"]})
 
 
+@pytest.mark.parametrize(("dtype", "row"), [("int8", 128), ("bfloat16", 257)])
+def test_codes_never_merge(route, dtype, row):
+    table = {"k": pa.array([*map(str, range(300))]).dictionary_encode()}
+    with pytest.raises(BufferError, match=f'"k": the category code of row {row} '):
+        route.matrix(table, dtype, allow="range")
+
+
 def test_out_is_written_in_place(route):
     table, values, valid = mixed(700)
     out = colxchg.from_dlpack(np.zeros((702, 23), np.float32), device=route.target)

@@ -18,7 +18,7 @@ DEVICE_TYPES = {
 DEVICE_NAMES = {number: name for name, number in DEVICE_TYPES.items()}
 
 # The COLXCHG_FLAG_ values that an export can carry, and the COLXCHG_COPY_ policies in their order.
-FLAGS = {"share_read_only": 4, "bool8": 8, "count_nulls": 16, "cudf": 32, "trim_fixed_lists": 64}
+FLAGS = {"share_read_only": 4, "bool8": 8, "count_nulls": 16, "cudf": 32, "push_offsets": 64}
 POLICIES = (None, False, True)
 
 _ID_LIMIT = 2**31

@@ -259,8 +259,8 @@ class Column(_native.Handle):
 
     def __arrow_c_stream__(self, requested_schema: object = _consumers.NotPassed) -> object:
         """Exports the chunks as a stream on the host, in the column's own type."""
-        if _consumers.may_be_duckdb_1(requested_schema, _consumers.caller()):
-            _consumers.refuse_for_duckdb_1(self._export_schema(), self)
+        if _consumers.may_be_duckdb(requested_schema, _consumers.caller()):
+            _consumers.refuse_what_duckdb_misreads(self._export_schema(), self)
         return self._stream(on_device=False)
 
     def __arrow_c_device_stream__(

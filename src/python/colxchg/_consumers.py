@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import sys
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 from . import _arguments, _native
 
 if TYPE_CHECKING:
     from ._column import Column
 
+_LISTS = ("+l", "+L", "+v", "+w", "+m")
+# DuckDB reads this many rows at a time.
+_DUCKDB_VECTOR = 2048
+
 
 class NotPassed:
     """The default of `requested_schema`. PyArrow and nanoarrow pass None; DuckDB passes nothing."""
 
 
-def _is_version_1(name: str) -> bool:
-    return str(getattr(sys.modules.get(name), "__version__", "")).startswith("1.")
+def _major(name: str) -> str:
+    """The major version of a library; empty if it is not loaded."""
+    return str(getattr(sys.modules.get(name), "__version__", "")).partition(".")[0]
 
 
 def caller() -> str:
@@ -35,30 +42,55 @@ def register_types() -> None:
 def prepare(flags: int) -> int:
     """Readies the process for an Arrow export, and adds the flags that its libraries need."""
     register_types()
-    return flags | _arguments.pack_flags(trim_fixed_lists=_is_version_1("polars"))
+    return flags | _arguments.pack_flags(push_offsets="1" in (_major("polars"), _major("duckdb")))
 
 
-def _breaks_duckdb(column: Column, lists: str = "") -> bool:
-    if lists and column.type.startswith("dictionary<"):
-        return "w" in lists or column.null_count > 0
-    form = column.format or ""
-    lists += form[1] if form.startswith(("+l", "+L", "+v", "+w", "+m")) else ""
-    return any(_breaks_duckdb(column.child(i), lists) for i in range(column.child_count))
-
-
-def may_be_duckdb_1(requested_schema: object, called_by: str) -> bool:
+def may_be_duckdb(requested_schema: object, called_by: str) -> bool:
     """A stream export cannot ask who its consumer is, but can rule the others out."""
     return (
         requested_schema is NotPassed
-        and _is_version_1("duckdb")
+        and _major("duckdb") in ("1", "2")
         and not called_by.startswith("polars.")
     )
 
 
-def refuse_for_duckdb_1(schema: object, column: Column | None) -> None:
-    """Without a column the nulls are not known, so the type alone decides."""
-    if _native.lists_dictionary(schema) and (column is None or _breaks_duckdb(column)):
+def _misread_by_duckdb(
+    outline: tuple[str, list[Any]], column: Callable[[], Column | None], lists: str
+) -> str | None:
+    """The first part that it misreads. Where there is no column, the worst data is assumed."""
+    form, branches = outline
+    if form == "dictionary" and "w" in lists:
+        return "a dictionary inside a fixed-size list; decode the dictionary"
+    if _major("duckdb") == "1":
+        if "w" in lists and form.startswith(_LISTS) and form[1] != "w":
+            return "a list inside a fixed-size list; use DuckDB 2"
+        if form == "+r" and lists:
+            return "runs inside a list; decode them, or use DuckDB 2"
+        if form == "dictionary" and lists and ((codes := column()) is None or codes.null_count):
+            return "a dictionary with nulls inside a list; decode the dictionary, or use DuckDB 2"
+        if form.startswith("+us") and (
+            lists or (union := column()) is None or len(union) > _DUCKDB_VECTOR
+        ):
+            return f"a union inside a list, or of over {_DUCKDB_VECTOR} rows; use DuckDB 2"
+    lists += form[1] if form.startswith(_LISTS) else ""
+    for index, branch in enumerate(branches):
+        child = functools.partial(_child, column, index)
+        if found := _misread_by_duckdb(branch, child, lists):
+            return found
+    return None
+
+
+def _child(column: Callable[[], Column | None], index: int) -> Column | None:
+    parent = column()
+    try:
+        return None if parent is None or not parent.child_count else parent.child(index)
+    except BufferError:
+        return None
+
+
+def refuse_what_duckdb_misreads(schema: object, column: Column | None) -> None:
+    if found := _misread_by_duckdb(_native.outline(schema), lambda: column, ""):
         raise BufferError(
-            "DuckDB 1 misreads dictionaries inside lists, and may crash on them; decode the "
-            "dictionary or use DuckDB 2. Any other consumer can pass requested_schema=None"
+            f"DuckDB {_major('duckdb')} misreads {found}. Any other consumer can pass "
+            "requested_schema=None"
         )

@@ -82,8 +82,8 @@ class Stream:
 
     def __arrow_c_stream__(self, requested_schema: object = _consumers.NotPassed) -> object:
         """Hands the remaining batches to a consumer, on the host."""
-        if _consumers.may_be_duckdb_1(requested_schema, _consumers.caller()):
-            _consumers.refuse_for_duckdb_1(self._reader.schema(), None)
+        if _consumers.may_be_duckdb(requested_schema, _consumers.caller()):
+            _consumers.refuse_what_duckdb_misreads(self._reader.schema(), None)
         return self._reader.export(False, None, self._copy, _consumers.prepare(self._flags))
 
     def __arrow_c_device_stream__(
