@@ -1,13 +1,16 @@
 /* Makes a matrix on the host: runs of each column are converted into a tile that stays in the
  * first cache, and the tile is written in the output's order. */
 #include "convert/matrix.h"
+#include "copy/host_kernels.h"
 #include "core/integer.h"
 #include "core/threads.h"
 
 enum {
   /* Longer runs spread the cost of choosing a loop; the tile must fit the cache and the stack. */
   RUN = 512,
-  LINE = 64, /* a tile's row is one cache line */
+  LINE = HOST_LINE,  /* a tile's row is one cache line */
+  BLOCK_ROWS = 32,   /* transposed at once: more spread the cost of a call, and crowd the cache */
+  MOST_LINES = 1024, /* fetched ahead: a tile of 8-byte values for a 4-byte matrix */
   /* The part of the matrix that a thread takes at once. Threads that write into the same new huge
    * page wait for each other. */
   LARGEST_SHARE = 2 << 20,
@@ -19,12 +22,15 @@ enum {
 
 #ifdef __x86_64__
 #include <emmintrin.h>
-#define STREAM(to, value) _mm_stream_si128((__m128i *)(to), (__m128i)(value))
+static inline void stream_line(void *to, const void *from) {
+  for (int i = 0; i < LINE / 16; i++)
+    _mm_stream_si128((__m128i *)to + i, ((const __m128i *)from)[i]);
+}
 #define END_STREAMS() _mm_sfence()
 #define VECTORISED __attribute__((target("avx2")))
 #define HAS_VECTORS __builtin_cpu_supports("avx2")
 #else
-#define STREAM(to, value) (*(quad *)(to) = (value))
+static inline void stream_line(void *to, const void *from) { memcpy(to, from, LINE); }
 #define END_STREAMS()
 #define VECTORISED
 #define HAS_VECTORS true
@@ -40,44 +46,63 @@ FOLDED uint64_t load(const uint8_t *from, int64_t index, int32_t size) {
 FOLDED uint64_t beyond_int32(uint64_t value) { return (value + (UINT64_C(1) << 31)) >> 32; }
 
 FOLDED uint32_t convert_run(uint8_t *restrict to, const uint8_t *restrict from, int64_t count,
-                            int32_t kind, int32_t target) {
+                            int32_t kind, int32_t target, uint32_t watched) {
   uint32_t loss = 0;
+  /* Only an infinite result can have been out of range, and that is quicker to see. */
+  if (kind == CELL_FLOAT64 && target == CELL_FLOAT32) {
+    uint32_t largest = 0;
+    for (int64_t i = 0; i < count; i++) {
+      const uint32_t cell = float_bits((float)((const double *)from)[i]),
+                     rest = cell & FLOAT_MAGNITUDE;
+      integer_store(to + i * 4, 4, cell);
+      largest = rest > largest ? rest : largest;
+    }
+    if (largest < FLOAT_INFINITY) return 0;
+  }
   /* Most 64-bit integers fit 32 bits, and only those convert to floats many at a time. */
   if (kind == CELL_INT64 && cell_is_float(target) && !beyond_int32(load(from, 0, 8))) {
     uint64_t beyond = 0;
     for (int64_t i = 0; i < count; i++) {
+      uint32_t lost = 0;
       beyond |= beyond_int32(load(from, i, 8));
       integer_store(to + i * cell_size(target), cell_size(target),
-                    cell_of_int32((int32_t)load(from, i, 8), target, &loss));
+                    cell_of_int32((int32_t)load(from, i, 8), target, &lost));
+      loss |= lost & watched;
     }
     if (!beyond) return loss;
     loss = 0;
   }
-  for (int64_t i = 0; i < count; i++)
+  for (int64_t i = 0; i < count; i++) {
+    uint32_t lost = 0;
     integer_store(to + i * cell_size(target), cell_size(target),
-                  cell_convert(load(from, i, cell_size(kind)), kind, target, &loss));
+                  cell_convert(load(from, i, cell_size(kind)), kind, target, &lost));
+    loss |= lost & watched;
+  }
   return loss;
 }
 
 FOLDED uint32_t convert_to(uint8_t *to, const uint8_t *from, int64_t count, int32_t kind,
-                           int32_t target) {
+                           int32_t target, uint32_t watched) {
 #define FROM(constant)                                                                             \
-  case constant: return convert_run(to, from, count, constant, target);
+  case constant: return convert_run(to, from, count, constant, target, watched);
   switch (kind) { EACH_CELL_KIND(FROM) }
   return 0;
 }
 
 /* The dtypes that models take have loops of their own. */
 VECTORISED static uint32_t convert(uint8_t *to, const uint8_t *from, int64_t count, int32_t kind,
-                                   int32_t target) {
+                                   int32_t target, uint32_t refused) {
+  /* Only times refuse LOSS_TIME, so most columns need not look for it. */
+  if (target == CELL_FLOAT32 && !(refused & LOSS_TIME))
+    return convert_to(to, from, count, kind, CELL_FLOAT32, ~(uint32_t)LOSS_TIME);
   switch (target) {
-  case CELL_FLOAT16: return convert_to(to, from, count, kind, CELL_FLOAT16);
-  case CELL_BFLOAT16: return convert_to(to, from, count, kind, CELL_BFLOAT16);
-  case CELL_FLOAT32: return convert_to(to, from, count, kind, CELL_FLOAT32);
-  case CELL_FLOAT64: return convert_to(to, from, count, kind, CELL_FLOAT64);
-  case CELL_INT64: return convert_to(to, from, count, kind, CELL_INT64);
-  case CELL_BOOL: return convert_to(to, from, count, kind, CELL_BOOL);
-  default: return convert_to(to, from, count, kind, target);
+  case CELL_FLOAT16: return convert_to(to, from, count, kind, CELL_FLOAT16, UINT32_MAX);
+  case CELL_BFLOAT16: return convert_to(to, from, count, kind, CELL_BFLOAT16, UINT32_MAX);
+  case CELL_FLOAT32: return convert_to(to, from, count, kind, CELL_FLOAT32, UINT32_MAX);
+  case CELL_FLOAT64: return convert_to(to, from, count, kind, CELL_FLOAT64, UINT32_MAX);
+  case CELL_INT64: return convert_to(to, from, count, kind, CELL_INT64, UINT32_MAX);
+  case CELL_BOOL: return convert_to(to, from, count, kind, CELL_BOOL, UINT32_MAX);
+  default: return convert_to(to, from, count, kind, target, UINT32_MAX);
   }
 }
 
@@ -128,18 +153,6 @@ static uint32_t fill_nulls(const struct matrix_source *source, int64_t slot, int
   return loss;
 }
 
-/* A run is too short for the processor to learn that it is wanted. */
-FOLDED void prefetch_run(const struct matrix_task *task, int64_t chunk, int32_t column, int64_t row,
-                         int64_t count) {
-  const struct matrix_source *source =
-      &task->sources[chunk * task->field_count + task->columns[column].field];
-  if (source->step != 1 || source->kind > CELL_DECIMAL) return;
-  const uint8_t *from =
-      source->values + (source->first + row - task->starts[chunk]) * source->width;
-  for (int64_t byte = 0; byte < count * source->width; byte += LINE)
-    __builtin_prefetch(from + byte, 0, 2);
-}
-
 /* The fast loops convert what lies beneath nulls too, so a loss only sends the run to the plain
  * loop, which decides. */
 static void make_run(const struct matrix_task *task, int64_t chunk, int32_t column, int64_t row,
@@ -151,64 +164,92 @@ static void make_run(const struct matrix_task *task, int64_t chunk, int32_t colu
   if (source->is_plain && HAS_VECTORS) {
     uint64_t spare[RUN];
     const uint8_t *from = line_up(source, slot, count, (uint8_t *)spare);
-    uint32_t loss =
-        source->entries
-            ? look_up(to, from, count, source, size)
-            : convert(to, from, count, (int32_t)smaller(source->kind, CELL_BOOL), task->target);
+    uint32_t loss = source->entries
+                        ? look_up(to, from, count, source, size)
+                        : convert(to, from, count, (int32_t)smaller(source->kind, CELL_BOOL),
+                                  task->target, source->refused);
     if (source->validity) loss |= fill_nulls(source, slot, count, size, to);
     if (!(loss & source->refused)) return;
   }
   matrix_make_cells(task, source, slot, row, column, count, 1, task->target, to);
 }
 
-typedef uint32_t quad __attribute__((vector_size(16), aligned(4)));
+/* Some rows of up to a cache line of columns. */
+struct tile {
+  int64_t chunk, row, rows;
+  int32_t left, width;
+};
 
-/* Transposes four rows of four cells of four bytes. Row i goes to `to[i][place]`. */
-FOLDED void read_square(quad to[4][4], int64_t place, const uint8_t *from, int64_t pitch) {
-  quad a[4], b[4];
-  for (int i = 0; i < 4; i++) a[i] = *(const quad *)(from + i * pitch);
-  for (int i = 0; i < 2; i++) {
-    b[2 * i] = (quad){a[i][0], a[i + 2][0], a[i][1], a[i + 2][1]};
-    b[2 * i + 1] = (quad){a[i][2], a[i + 2][2], a[i][3], a[i + 2][3]};
+/* A run is too short for the processor to learn that it is wanted, so the lines of the next tile
+ * are fetched, a few at a time, while this one is written. */
+static struct host_fetch list_lines(const struct matrix_task *task, struct tile tile, int64_t steps,
+                                    uintptr_t *lines) {
+  int64_t count = 0;
+  for (int32_t column = tile.left; column < tile.left + tile.width; column++) {
+    const struct matrix_source *source =
+        &task->sources[tile.chunk * task->field_count + task->columns[column].field];
+    if (source->step != 1 || source->kind > CELL_DECIMAL) continue;
+    const uintptr_t from =
+        (uintptr_t)source->values +
+        (uintptr_t)((source->first + tile.row - task->starts[tile.chunk]) * source->width);
+    const int64_t added = smaller(divide_up(tile.rows * source->width, LINE), MOST_LINES - count);
+    for (int64_t i = 0; i < added; i++) lines[count + i] = from + (uintptr_t)(i * LINE);
+    count += added;
   }
-  for (int i = 0; i < 2; i++) {
-    to[2 * i][place] = (quad){b[i][0], b[i + 2][0], b[i][1], b[i + 2][1]};
-    to[2 * i + 1][place] = (quad){b[i][2], b[i + 2][2], b[i][3], b[i + 2][3]};
-  }
+  const int64_t end = count << HOST_FETCH_SHIFT;
+  return (struct host_fetch){lines, 0, end, smaller(divide_up(end, steps), 1 << HOST_FETCH_SHIFT)};
 }
 
-FOLDED void write_squares(uint8_t *to, int64_t down, const uint8_t *from, int64_t pitch,
-                          int64_t count, bool streams) {
-  quad lines[4][4];
-  for (int64_t i = 0; i < count; i++) {
-    read_square(lines, i, from + 4 * i * pitch, pitch);
-    for (int row = 0; row < 4 && !streams; row++) ((quad *)(to + row * down))[i] = lines[row][i];
-  }
-  for (int row = 0; row < 4 && streams; row++)
-    for (int64_t i = 0; i < count; i++) STREAM((quad *)(to + row * down) + i, lines[row][i]);
+static void write_cells(const struct matrix_task *task, uint8_t *restrict to, const uint8_t *cells,
+                        struct tile tile, int32_t size) {
+  for (int64_t row = 0; row < tile.rows; row++)
+    for (int64_t column = 0; column < tile.width; column++)
+      integer_store(to + row * task->row_stride + column * task->column_stride, size,
+                    load(cells + column * (RUN * size + LINE), row, size));
 }
 
-FOLDED void write_tile(const struct matrix_task *task, uint8_t *restrict to, const uint8_t *tile,
-                       int64_t rows, int64_t width, int32_t size) {
-  const int64_t pitch = RUN * size + LINE, down = task->row_stride, across = task->column_stride;
-  const int64_t squared = size == 4 && across == 4 ? width / 4 * 4 : 0, even = rows / 4 * 4;
-  const bool streams = squared * size == LINE && ((uintptr_t)to | (uintptr_t)down) % LINE == 0 &&
+/* Transposes the tile, a block at a time, into rows whose cells are adjacent. */
+static void write_rows(const struct matrix_task *task, uint8_t *restrict to, const uint8_t *cells,
+                       struct tile tile, int32_t size, struct host_fetch *fetch) {
+  const struct host_kernels *kernels = host_kernels_best();
+  const int64_t down = task->row_stride, row_size = (int64_t)tile.width * size;
+  const bool streams = row_size == LINE && ((uintptr_t)to | (uintptr_t)down) % LINE == 0 &&
                        (task->end - task->begin) * down >= STREAMED_BYTES;
-  for (int64_t row = 0; row < even; row += 4)
+  _Alignas(LINE) char block[(BLOCK_ROWS + 1) * LINE];
+  int64_t columns[LINE];
+  int32_t rows[BLOCK_ROWS];
+  for (int64_t i = 0; i < tile.width; i++) columns[i] = i * (RUN * size + LINE);
+  for (int32_t i = 0; i < BLOCK_ROWS; i++) rows[i] = i * (int32_t)row_size;
+  for (int64_t row = 0; row < tile.rows; row += BLOCK_ROWS, to += BLOCK_ROWS * down) {
+    const int64_t count = smaller(tile.rows - row, BLOCK_ROWS);
+    kernels->transpose(&(struct host_matrix){block, (const char *)cells + row * size, columns, rows,
+                                             size, tile.width, count},
+                       fetch);
     if (streams)
-      write_squares(to + row * down, down, tile + row * 4, pitch, 4, true);
+      for (int64_t i = 0; i < count; i++) stream_line(to + i * down, block + i * LINE);
+    else if (down == row_size)
+      memcpy(to, block, (size_t)(count * row_size));
+    else if (row_size == LINE)
+      for (int64_t i = 0; i < count; i++) memcpy(to + i * down, block + i * LINE, LINE);
     else
-      write_squares(to + row * down, down, tile + row * 4, pitch, squared / 4, false);
-  for (int64_t row = squared == width ? even : 0; row < rows; row++)
-    for (int64_t column = row < even ? squared : 0; column < width; column++)
-      integer_store(to + row * down + column * across, size,
-                    load(tile + column * pitch, row, size));
+      for (int64_t i = 0; i < count; i++)
+        memcpy(to + i * down, block + i * row_size, (size_t)row_size);
+  }
 }
 
 struct shares {
   const struct matrix_task *task;
   int64_t rows, bands;
 };
+
+/* The tile from this corner, which stays in one chunk. It is empty at the bottom. */
+static struct tile tile_at(const struct matrix_task *task, int64_t row, int64_t bottom,
+                           int32_t left, int32_t right) {
+  if (row == bottom) return (struct tile){0};
+  const int64_t chunk = matrix_chunk_of(task, row);
+  return (struct tile){chunk, row, smaller(smaller(bottom, task->starts[chunk + 1]) - row, RUN),
+                       left, (int32_t)smaller(right - left, LINE / cell_size(task->target))};
+}
 
 static void make_share(void *context, int64_t index) {
   const struct shares *shares = context;
@@ -218,27 +259,24 @@ static void make_share(void *context, int64_t index) {
   const int64_t top = task->begin + index / shares->bands * shares->rows,
                 bottom = smaller(top + shares->rows, task->end);
   const bool direct = task->row_stride == size;
-  _Alignas(LINE) uint8_t tile[LINE * (RUN + LINE)];
-  for (int64_t row = top, count = 0; row < bottom; row += count) {
-    const int64_t chunk = matrix_chunk_of(task, row);
-    count = smaller(smaller(bottom, task->starts[chunk + 1]) - row, RUN);
-    for (int32_t left = first; left < last; left += LINE / size) {
-      const int64_t width = smaller(last - left, LINE / size);
-      uint8_t *to =
-          task->output + (row - task->begin) * task->row_stride + left * task->column_stride;
-      for (int32_t i = 0; i < width; i++) {
-        if (left + i + 1 < last) prefetch_run(task, chunk, left + i + 1, row, count);
-        make_run(task, chunk, left + i, row, (int32_t)count,
-                 direct ? to + i * task->column_stride : tile + i * (RUN * size + LINE));
-      }
-      if (direct) continue;
-      if (size == 4)
-        write_tile(task, to, tile, count, width, 4);
-      else if (size == 2)
-        write_tile(task, to, tile, count, width, 2);
-      else
-        write_tile(task, to, tile, count, width, size);
-    }
+  _Alignas(LINE) uint8_t cells[LINE * (RUN + LINE)];
+  uintptr_t lines[MOST_LINES];
+  for (struct tile tile = tile_at(task, top, bottom, first, last), next; tile.rows; tile = next) {
+    next = tile.left + tile.width < last
+               ? tile_at(task, tile.row, bottom, tile.left + tile.width, last)
+               : tile_at(task, tile.row + tile.rows, bottom, first, last);
+    uint8_t *to = task->output + (tile.row - task->begin) * task->row_stride +
+                  tile.left * task->column_stride;
+    for (int32_t i = 0; i < tile.width; i++)
+      make_run(task, tile.chunk, tile.left + i, tile.row, (int32_t)tile.rows,
+               direct ? to + i * task->column_stride : cells + i * (RUN * size + LINE));
+    if (direct) continue;
+    struct host_fetch fetch =
+        list_lines(task, next, divide_up(tile.rows * tile.width * size, LINE), lines);
+    if (task->column_stride == size)
+      write_rows(task, to, cells, tile, size, &fetch);
+    else
+      write_cells(task, to, cells, tile, size);
   }
   END_STREAMS();
 }

@@ -265,8 +265,7 @@ void host_copy_with(const struct copy *copy, const struct host_kernels *kernels,
 }
 
 void host_copy(const struct copy *copy) {
-  const struct host_kernels *avx2 = host_kernels_avx2();
-  host_copy_with(copy, avx2 ? avx2 : &host_kernels_portable, copy_bytes(copy) >= LARGE_BYTES);
+  host_copy_with(copy, host_kernels_best(), copy_bytes(copy) >= LARGE_BYTES);
 }
 
 void host_copy_bytes(void *to, const void *from, int64_t size) {

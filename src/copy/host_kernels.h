@@ -57,6 +57,11 @@ extern const struct host_kernels host_kernels_portable;
 /* NULL unless this processor has AVX2. */
 const struct host_kernels *host_kernels_avx2(void);
 
+static inline const struct host_kernels *host_kernels_best(void) {
+  const struct host_kernels *wide = host_kernels_avx2();
+  return wide ? wide : &host_kernels_portable;
+}
+
 /* Equals a loop over both axes that copies `word` bytes. */
 void host_move_words(char *to, const char *from, int64_t word, struct copy_axis line,
                      struct copy_axis lines, struct host_fetch *shared);
