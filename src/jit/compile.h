@@ -9,10 +9,7 @@ extern const int kernel_source_count;
 
 const char *kernel_family_name(int32_t family);
 
-/* Reads the cache folder, or else compiles and stores. The caller frees the result. */
-colxchg_status compile_or_read(const struct kernel_key *key, int32_t architecture,
-                               struct cubin *out, colxchg_error *error);
-/* The same for KERNEL_ROWS, around a caller's source. */
-colxchg_status compile_or_read_source(const struct kernel_key *key, const char *source,
-                                      int32_t architecture, struct cubin *out,
-                                      colxchg_error *error);
+/* Reads the cache folder, or else compiles and stores. Only KERNEL_ROWS reads `source`, which is
+ * its row function. The caller frees the result. */
+colxchg_status compile_or_read(const struct kernel_key *key, const char *source,
+                               int32_t architecture, struct cubin *out, colxchg_error *error);

@@ -66,11 +66,8 @@ static void unclaim(struct entry *entry) {
 }
 
 static colxchg_status obtain_cubin(struct entry *entry, colxchg_error *error) {
-  if (!entry->cubin.data && entry->key.family == KERNEL_ROWS)
-    return compile_or_read_source(&entry->key, entry->source, entry->architecture, &entry->cubin,
-                                  error);
   if (!entry->cubin.data)
-    return compile_or_read(&entry->key, entry->architecture, &entry->cubin, error);
+    return compile_or_read(&entry->key, entry->source, entry->architecture, &entry->cubin, error);
   counter_add(COLXCHG_COUNTER_MEMORY_HITS, 1);
   return COLXCHG_OK;
 }
@@ -89,9 +86,9 @@ static colxchg_status load(struct entry *entry, int32_t id, colxchg_error *error
   TRY(obtain_cubin(entry, error));
   if (entry->functions[id]) return COLXCHG_OK;
   char name[32];
-  snprintf(name, sizeof name, "colxchg_%s",
-           entry->key.family == KERNEL_ROWS ? "rows_kernel"
-                                            : kernel_family_name(entry->key.family));
+  /* colxchg_rows is an accessor's name. */
+  snprintf(name, sizeof name, entry->key.family == KERNEL_ROWS ? "colxchg_%s_kernel" : "colxchg_%s",
+           kernel_family_name(entry->key.family));
   CUmodule module = NULL;
   CUfunction function = NULL;
   TRY(driver_check(driver.cuModuleLoadData(&module, entry->cubin.data),

@@ -3,10 +3,6 @@
 
 #include "device/work.h"
 
-/* The family of a caller's row function. Its key has the result's bytes as `word`, and its
- * COLXCHG_DTYPE_ as `variant`. */
-enum { KERNEL_ROWS = -1 };
-
 enum kernel_family {
   KERNEL_TILE,
   KERNEL_SCAN,
@@ -14,7 +10,9 @@ enum kernel_family {
   KERNEL_MAP,
   KERNEL_MATRIX,
   KERNEL_VALID,
-  KERNEL_PADDED
+  KERNEL_PADDED,
+  /* A caller's row function: `word` is the result's bytes, and `variant` its COLXCHG_DTYPE_. */
+  KERNEL_ROWS
 };
 
 /* All that a kernel is specialised on, beside the architecture. It is compared whole, and holds

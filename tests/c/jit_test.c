@@ -60,7 +60,7 @@ static void use_fresh_folder(void) {
 static int64_t obtain(int32_t word) {
   const int64_t before = colxchg_counter(COLXCHG_COUNTER_COMPILES);
   struct cubin cubin;
-  OK(compile_or_read(&(struct kernel_key){KERNEL_TILE, word, word, 1, TILE_GATHER_STRIDED},
+  OK(compile_or_read(&(struct kernel_key){KERNEL_TILE, word, word, 1, TILE_GATHER_STRIDED}, NULL,
                      ARCHITECTURE, &cubin, &error));
   assert_memory_equal(cubin.data, "\177ELF", 4);
   heap_free(cubin.data);
@@ -239,8 +239,8 @@ static colxchg_status obtain_source(const char *source, int32_t code, int32_t wo
   const int64_t before = colxchg_counter(COLXCHG_COUNTER_COMPILES);
   struct cubin cubin = {0};
   const colxchg_status status =
-      compile_or_read_source(&(struct kernel_key){KERNEL_ROWS, .word = word, .variant = code},
-                             source, ARCHITECTURE, &cubin, &error);
+      compile_or_read(&(struct kernel_key){KERNEL_ROWS, .word = word, .variant = code}, source,
+                      ARCHITECTURE, &cubin, &error);
   heap_free(cubin.data);
   *compiles = colxchg_counter(COLXCHG_COUNTER_COMPILES) - before;
   return status;
