@@ -141,11 +141,10 @@ def on_gpu(count: int) -> None:
 
         return run
 
-    extended = cuda.jit(extensions=[colxchg.numba.cuda_extension])
     contenders: Contenders = {
         "hand-indexed": launcher(cuda.jit(by_hand), *arrays, waits=False),
         "map_rows": lambda: colxchg.numba.map_rows(dimuon_mass, column, "float32"),
-        "Column as an argument": launcher(extended(nested), column, waits=True),
+        "Column as an argument": launcher(cuda.jit(nested), column, waits=True),
     }
     race(f"GPU, {count:,} events, launch and wait", contenders, 300)
 

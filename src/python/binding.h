@@ -46,6 +46,7 @@ struct handle {
   unsigned long long flags;
   PyObject *fill;         /* NULL, or an int, a float or bytes */
   colxchg_lookup *lookup; /* NULL until a compiled function needs it */
+  PyObject *lookup_type;  /* NULL, or its type in Numba */
 };
 
 extern PyTypeObject *handle_type;

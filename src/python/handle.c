@@ -23,6 +23,7 @@ PyObject *handle_wrap(colxchg_column *column, const struct handle *like) {
   handle->flags = like ? like->flags : 0;
   handle->fill = like ? Py_XNewRef(like->fill) : NULL;
   handle->lookup = NULL;
+  handle->lookup_type = NULL;
   return (PyObject *)handle;
 }
 
@@ -32,6 +33,7 @@ void handle_free(PyObject *self) {
   colxchg_lookup_release(((struct handle *)self)->lookup);
   KEEPING_EXCEPTION(colxchg_column_release(column_of(self)));
   Py_XDECREF(((struct handle *)self)->fill);
+  Py_XDECREF(((struct handle *)self)->lookup_type);
   PyObject_Free(self);
   Py_DECREF(type);
 }

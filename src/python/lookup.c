@@ -52,12 +52,32 @@ static struct handle *with_lookup(PyObject *object) {
   return handle && (handle->lookup || build(handle)) ? handle : NULL;
 }
 
-static PyObject *schema(PyObject *Py_UNUSED(module), PyObject *column) {
-  const struct handle *handle = with_lookup(column);
-  return handle ? describe(handle->lookup) : NULL;
+/* What `make` gives for the column's nodes. It is kept, since Numba asks at every call. */
+static PyObject *type(PyObject *Py_UNUSED(module), PyObject *args) {
+  PyObject *column = NULL, *make = NULL;
+  if (!PyArg_UnpackTuple(args, "lookup_type", 2, 2, &column, &make)) return NULL;
+  struct handle *handle = with_lookup(column);
+  if (!handle) return NULL;
+  if (handle->lookup_type) return Py_NewRef(handle->lookup_type);
+  PyObject *nodes = describe(handle->lookup);
+  PyObject *made = nodes ? PyObject_CallFunctionObjArgs(make, nodes, NULL) : NULL;
+  Py_XDECREF(nodes);
+  if (!handle->lookup_type) handle->lookup_type = Py_XNewRef(made);
+  return made;
 }
 
-/* The table's address, once it is ready for the host or, if one is given, on a stream. */
+/* Bit i is set if node i has a bitmap. The nodes from SHARED_BIT on have that one between them. */
+static long long find_bitmaps(const colxchg_lookup *lookup) {
+  enum { SHARED_BIT = 62 };
+  long long bitmaps = 0;
+  const colxchg_node *node = NULL;
+  for (int64_t i = 0; (node = colxchg_lookup_node(lookup, i, NULL)); i++)
+    if (node->validity) bitmaps |= 1LL << (i < SHARED_BIT ? i : SHARED_BIT);
+  return bitmaps;
+}
+
+/* The table's address, its bitmaps and its number of rows, once it is ready for the host or, if one
+ * is given, on a stream. */
 static PyObject *table(PyObject *Py_UNUSED(module), PyObject *args) {
   PyObject *column = NULL, *stream = NULL;
   struct call call;
@@ -74,8 +94,10 @@ static PyObject *table(PyObject *Py_UNUSED(module), PyObject *args) {
   if (!stream) call.options.device.type = COLXCHG_DEVICE_CPU;
   colxchg_status status = COLXCHG_OK;
   WITHOUT_GIL(status = colxchg_lookup_wait(handle->lookup, &call.options, &call.error));
-  return status ? call_fail(&call.error, status)
-                : PyLong_FromVoidPtr((void *)colxchg_lookup_table(handle->lookup));
+  if (status) return call_fail(&call.error, status);
+  return Py_BuildValue("NLL", PyLong_FromVoidPtr((void *)colxchg_lookup_table(handle->lookup)),
+                       find_bitmaps(handle->lookup),
+                       (long long)colxchg_lookup_node(handle->lookup, 0, NULL)->length);
 }
 
 static PyObject *allocate(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -97,7 +119,7 @@ static PyObject *allocate(PyObject *Py_UNUSED(module), PyObject *args) {
                        PyLong_FromVoidPtr(validity));
 }
 
-PyMethodDef lookup_functions[] = {{"lookup_schema", schema, METH_O},
+PyMethodDef lookup_functions[] = {{"lookup_type", type, METH_VARARGS},
                                   {"lookup_table", table, METH_VARARGS},
                                   {"lookup_allocate", allocate, METH_VARARGS},
                                   {NULL}};

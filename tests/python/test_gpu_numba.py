@@ -5,7 +5,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from row_samples import needs_numba_cuda
-from samples import LISTS, rows
+from samples import LISTS, rows, run_python
 
 numba = pytest.importorskip("numba")
 extension = pytest.importorskip("colxchg.numba")
@@ -19,7 +19,7 @@ def cuda():
 
 @pytest.fixture(scope="module")
 def lengths(cuda):
-    @cuda.jit(extensions=[extension.cuda_extension])
+    @cuda.jit
     def kernel(column, out):
         position = cuda.grid(1)
         if position < len(out):
@@ -42,6 +42,74 @@ def test_a_kernel_raises_for_an_index_out_of_range(cuda, lengths):
     column = colxchg.from_arrow(pa.array(LISTS), device="cuda")
     with pytest.raises(IndexError, match="out of range"):
         lengths[1, 32](column, cuda.device_array(len(LISTS) + 1, np.int64))
+
+
+def count(column, out):
+    out[0] = len(column) + len(column[out[0]])
+
+
+@pytest.mark.parametrize("launch", ["brackets", "forall", "named", "signature"])
+def test_every_way_to_launch_takes_a_column_and_raises(cuda, launch):
+    column = colxchg.from_arrow(pa.array([[1], [2, 3]]), device="cuda")
+    named = {"extensions": [extension.cuda_extension]}
+    if launch == "signature":
+        run = cuda.jit((numba.typeof(column), numba.int64[::1]), **named)(count)[1, 1]
+        with pytest.raises(TypeError, match="another type"):
+            run(colxchg.from_arrow(pa.array([[0.5]]), device="cuda"), np.zeros(1, np.int64))
+    elif launch == "forall":
+        run = cuda.jit(count).forall(1, tpb=1)
+    else:
+        run = cuda.jit(**named if launch == "named" else {})(count)[1, 1]
+    out = cuda.to_device(np.ones(1, np.int64))
+    run(column, out)
+    assert out.copy_to_host()[0] == 4
+    with pytest.raises(IndexError, match="out of range"):
+        run(column, out)
+
+
+def test_columns_go_in_tuples_and_leave_other_handlers_alone(cuda):
+    class Doubling:
+        def prepare_args(self, ty, val, **_):
+            return ty, 2 * val if isinstance(val, float) else val
+
+    handlers = [Doubling()]
+
+    @cuda.jit(extensions=handlers)
+    def kernel(pair, scale, out):
+        out[0] = scale * (pair[0][-1] + len(pair[1][0]))
+
+    pair = tuple(colxchg.from_arrow(pa.array(v), device="cuda") for v in ([1, 2], ["abc"]))
+    out = cuda.device_array(1, np.float64)
+    kernel[1, 1](pair, 1.5, out)
+    assert out.copy_to_host()[0] == 15
+    assert len(handlers) == 1
+
+
+def test_a_first_launch_takes_a_tensor_as_a_column():
+    script = """
+import warnings
+warnings.simplefilter("ignore")
+import numpy as np
+vars(np).setdefault("row_stack", np.vstack)
+import colxchg.numba
+from numba import cuda
+def last(column, out):
+    out[0] = column[2]
+out = np.zeros(1)
+cuda.jit(last).forall(1, tpb=1)(colxchg.from_dlpack(np.arange(3.0), device="cuda"), out)
+try:
+    cuda.jit(last)[1, 1](colxchg.from_dlpack(np.arange(3.0), device="cuda")[:2], out)
+except IndexError:
+    print(out[0])
+"""
+    assert run_python(script) == "2.0"
+
+
+def test_a_fault_that_numba_raises_itself_does_not_reach_the_next_launch(cuda):
+    column = colxchg.from_arrow(pa.array([[1]]), device="cuda")
+    with pytest.raises(IndexError, match="out of range"):
+        cuda.jit(debug=True, opt=False)(count)[1, 1](column, cuda.to_device(np.ones(1, np.int64)))
+    assert rows(extension.map_rows(lambda row: len(row), column, int)) == [1]
 
 
 def test_each_target_refuses_the_memory_of_the_other(cuda, lengths):
@@ -72,7 +140,7 @@ def test_work_on_another_stream_is_waited_for(cuda, lengths, mapped):
     def same(row):
         return row
 
-    @cuda.jit(extensions=[extension.cuda_extension])
+    @cuda.jit
     def copy(column, out):
         out[cuda.grid(1)] = column[cuda.grid(1)]
 

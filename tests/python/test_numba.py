@@ -165,6 +165,25 @@ def test_fields_go_by_name_and_strings_compare_into_bits(device):
     assert rows(map_rows(matches, colxchg.from_arrow(table, device=device), bool)) == expected * 7
 
 
+@on_both
+def test_a_null_and_an_empty_sequence_are_false(device):
+    def truth(row):
+        return (1 if row.items else 0) + (2 if not row.word else 4 if row.word[1:] else 0)
+
+    table = pa.table({"items": [None, [], [0]], "word": ["ab", None, ""]})
+    assert rows(map_rows(truth, colxchg.from_arrow(table, device=device), int)) == [4, 2, 3]
+
+
+@on_both
+def test_nulls_are_found_in_any_one_field_of_a_wide_table(device):
+    def nulls(row):
+        return (row.f0 is None) + 2 * (row.f61 is None) + 4 * (row.f69 is None)
+
+    for position, expected in (0, 1), (30, 0), (61, 2), (65, 0), (69, 4):
+        table = pa.table({f"f{i}": [1, None if i == position else 2] for i in range(70)})
+        assert rows(map_rows(nulls, colxchg.from_arrow(table, device=device), int)) == [0, expected]
+
+
 def length(row):
     return None if row is None else len(row)
 
@@ -252,6 +271,19 @@ def test_a_column_is_an_argument_that_compiles_once_for_a_schema_and_copies_noth
         total(colxchg.from_arrow(pa.chunked_array([LISTS, LISTS])))
 
 
+def test_a_column_and_its_slices_share_a_variable():
+    @numba.njit
+    def first(column, skipped):
+        for _ in range(skipped):
+            column = column[1:]
+        return column[0]
+
+    column = colxchg.from_arrow(pa.array([5, None, 7]))
+    assert [first(column, skipped) for skipped in range(3)] == [5, None, 7]
+    with pytest.raises(IndexError, match="out of range"):
+        first(column, 3)
+
+
 def test_map_rows_compiles_once_for_a_schema():
     function = numba.njit(length)
     for batch in LISTS, [[1, 2]], LISTS[1:]:
@@ -290,4 +322,10 @@ def test_mistakes_are_named():
 
 
 def test_numba_is_imported_only_on_request():
-    assert run_python("import sys, colxchg; print('numba' in sys.modules)") == "False"
+    script = """
+import sys, colxchg
+print('numba' in sys.modules)
+import colxchg.numba
+print('numba.cuda' in sys.modules)
+"""
+    assert run_python(script).split() == ["False", "False"]

@@ -7,7 +7,6 @@ bitmaps of 32 rows at a time.
 from __future__ import annotations
 
 import functools
-import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -17,20 +16,21 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.core.errors import TypingError
 
+from . import _numba_cuda
 from ._numba_lowering import RAISED, WORD, SequenceReader, pack, report, word
-from ._numba_types import Items
+from ._numba_types import Rows
 
 # Each entry holds compiled code, so a program that makes functions without end must not keep all.
 _KEPT_LOOPS = 256
 
 
-def _row_reader(rows: Items) -> Any:
-    def row(typing: Any, table: Any, fault: Any, position: Any) -> Any:
+def _row_reader(rows: Rows) -> Any:
+    def row(typing: Any, table: Any, bitmaps: Any, fault: Any, position: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            view = pack(context, builder, rows, args[0], args[1], word(0), word(0), word(1))
-            return SequenceReader(context, builder, rows, view).at(args[2])
+            view = pack(context, builder, rows, *args[:3], word(0))
+            return SequenceReader(context, builder, rows, view).at(args[3])
 
-        return rows.item(types.int64, types.int64, types.int64), emit
+        return rows.item(*[types.int64] * 4), emit
 
     return extending.intrinsic(row)
 
@@ -79,7 +79,7 @@ _store_bits = extending.intrinsic(_store_bits_definition)
 def _reporting(step: Callable[..., Any]) -> Any:
     """Calls `step`. A kernel drops an exception in silence, so this sets the fault word first."""
 
-    def call(typing: Any, table: Any, fault: Any, position: Any, values: Any) -> Any:
+    def call(typing: Any, table: Any, bitmaps: Any, fault: Any, position: Any, values: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             known = len(builder.function.blocks)
             result = context.compile_internal(builder, step, signature, args)
@@ -88,10 +88,10 @@ def _reporting(step: Callable[..., Any]) -> Any:
                     leaving = ir.IRBuilder(block)
                     leaving.position_before(block.terminator)
                     # The word after the accessors' own, so that their cause is not overwritten.
-                    report(leaving, leaving.add(args[1], word(WORD.width // 8)), RAISED)
+                    report(leaving, leaving.add(args[2], word(WORD.width // 8)), RAISED)
             return result
 
-        return types.UniTuple(types.boolean, 2)(*[types.int64] * 4), emit
+        return types.UniTuple(types.boolean, 2)(*[types.int64] * 5), emit
 
     return extending.intrinsic(call)
 
@@ -101,17 +101,17 @@ def _plain(function: Any) -> Any:
 
 
 @functools.lru_cache(maxsize=_KEPT_LOOPS)
-def host_loop(function: Any, rows: Items, dtype: Any) -> Any:
+def host_loop(function: Any, rows: Rows, dtype: Any) -> Any:
     jit: Any = numba.njit
     if not isinstance(function, numba.core.registry.CPUDispatcher):
         function = jit(forceinline=True)(_plain(function))
     row, write, is_bits = _row_reader(rows), _result_writer(dtype), dtype == types.boolean
 
-    def loop(table: int, length: int, values: int, validity: int) -> None:
+    def loop(table: int, bitmaps: int, length: int, values: int, validity: int) -> None:
         valid_bits = true_bits = 0
         # A store for each row costs less than the mispredicted end of an inner loop.
         for position in range(length):
-            valid, true = write(function(row(table, 0, position)), values, position)
+            valid, true = write(function(row(table, bitmaps, 0, position)), values, position)
             lane = position & 31
             valid_bits = (valid_bits if lane else 0) | valid << lane
             _store_bits(validity, position >> 5, valid_bits)
@@ -119,25 +119,27 @@ def host_loop(function: Any, rows: Items, dtype: Any) -> Any:
                 true_bits = (true_bits if lane else 0) | true << lane
                 _store_bits(values, position >> 5, true_bits)
 
-    return jit(types.none(*[types.int64] * 4), nogil=True)(loop)
+    return jit(types.none(*[types.int64] * 5), nogil=True)(loop)
 
 
-def kernel_source(function: Any, rows: Items, dtype: Any) -> Callable[..., None]:
-    cuda: Any = importlib.import_module("numba.cuda")
+def kernel_source(function: Any, rows: Rows, dtype: Any) -> Callable[..., None]:
+    cuda = _numba_cuda.cuda()
     if not isinstance(function, cuda.dispatcher.CUDADispatcher):
         function = cuda.jit(device=True)(_plain(function))
     row, write, is_bits = _row_reader(rows), _result_writer(dtype), dtype == types.boolean
 
-    def step(table: int, fault: int, position: int, values: int) -> Any:
-        return write(function(row(table, fault, position)), values, position)
+    def step(table: int, bitmaps: int, fault: int, position: int, values: int) -> Any:
+        return write(function(row(table, bitmaps, fault, position)), values, position)
 
     reporting_step = _reporting(step)
 
-    def kernel(table: int, fault: int, length: int, values: int, validity: int) -> None:
+    def kernel(
+        table: int, bitmaps: int, length: int, fault: int, values: int, validity: int
+    ) -> None:
         position = cuda.grid(1)
         valid = true = False
         if position < length:
-            valid, true = reporting_step(table, fault, position, values)
+            valid, true = reporting_step(table, bitmaps, fault, position, values)
         writes_word = position & 31 == 0 and position < length
         valid_bits = cuda.ballot_sync(0xFFFFFFFF, valid)
         if writes_word:
@@ -151,7 +153,7 @@ def kernel_source(function: Any, rows: Items, dtype: Any) -> Callable[..., None]
 
 
 @functools.lru_cache(maxsize=_KEPT_LOOPS)
-def device_kernel(function: Any, rows: Items, dtype: Any, gpu: int) -> Any:
+def device_kernel(function: Any, rows: Rows, dtype: Any, gpu: int) -> Any:
     """The kernel for the current GPU, whose index only tells the cache's entries apart."""
-    cuda: Any = importlib.import_module("numba.cuda")
-    return cuda.jit(types.none(*[types.int64] * 5))(kernel_source(function, rows, dtype))
+    cuda = _numba_cuda.cuda()
+    return cuda.jit(types.none(*[types.int64] * 6))(kernel_source(function, rows, dtype))

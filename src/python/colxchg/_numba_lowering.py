@@ -9,12 +9,16 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
-from ._numba_types import BYTES, Bytes, Cursor, Items, Kind, Schema, Sequence, Struct
+from ._numba_types import BYTES, Bytes, Cursor, Items, Kind, Rows, Schema, Sequence, Struct
 
 # Version 1 of the layout in <colxchg/lookup.h>.
 _ROOT_OFFSET, _NODE_SIZE = 16, 64
 _NODE_WORDS = ("validity", "values", "extra", "first_bit", "length", "limit")
 _VIEW_SIZE, _LONGEST_INLINE = 16, 12
+# In the `bitmaps` of a view, the nodes from this one on have one bit between them.
+_SHARED_BIT = 62
+# NVVM's address space for all that a table points to. Naming it gives cheaper, cached loads.
+_GLOBAL_MEMORY = 1
 
 # The first three are numbered as COLXCHG_FAULT_.
 INDEX, CORRUPT, NULL, STEP, RAISED = 1, 2, 3, 6, 7
@@ -56,7 +60,8 @@ class Reader:
 
     def __init__(self, context: Any, builder: Any, view: Any) -> None:
         self.context, self.builder, self.view = context, builder, view
-        self.table, self.fault = self.member(0), self.member(1)
+        self.shared = [self.member(position) for position in range(3)]
+        self.table, self.bitmaps, self.fault = self.shared
 
     def member(self, position: int) -> Any:
         return self.builder.extract_value(self.view, position)
@@ -74,6 +79,8 @@ class Reader:
 
     def load(self, address: Any, kind: Any, index: Any) -> Any:
         pointer = self.builder.inttoptr(address, kind.as_pointer())
+        if self.builder.module.triple.startswith("nvptx"):
+            pointer = self.builder.addrspacecast(pointer, kind.as_pointer(_GLOBAL_MEMORY))
         return self.builder.load(self.builder.gep(pointer, [index]))
 
     def node(self, index: int, name: str) -> Any:
@@ -104,8 +111,20 @@ class Reader:
         return self.builder.select(self.builder.icmp_signed("<", stored, word(0)), word(0), stored)
 
     def sequence(self, view: Any, start: Any, length: Any, step: Any = None) -> Any:
-        members = self.table, self.fault, start, length, word(1) if step is None else step
+        members = *self.shared, length, start, word(1) if step is None else step
         return pack(self.context, self.builder, view, *members)
+
+    def valid(self, index: int, slot: Any) -> Any:
+        builder = self.builder
+        valid = cgutils.alloca_once_value(builder, cgutils.true_bit)
+        # The root tests every bit. LLVM then splits a loop over rows on that test, and the copy for
+        # a column with no bitmap is left with no test at any level.
+        marked = builder.and_(self.bitmaps, word(1 << min(index, _SHARED_BIT) if index else -1))
+        with builder.if_then(cgutils.is_not_null(builder, marked), likely=False):
+            validity = self.node(index, "validity")
+            with builder.if_then(cgutils.is_not_null(builder, validity)):
+                builder.store(self.bit(validity, index, slot), valid)
+        return builder.load(valid)
 
     def item(self, schema: Schema, index: int, slot: Any) -> Any:
         """A slot of a node, as its `item_type`."""
@@ -113,22 +132,19 @@ class Reader:
         item, value = schema.item_type(index), schema.value_type(index)
         if item == types.none:
             return context.get_dummy_value()
-        validity = self.node(index, "validity")
-        valid = cgutils.alloca_once_value(builder, cgutils.true_bit)
-        with builder.if_then(cgutils.is_not_null(builder, validity), likely=False):
-            builder.store(self.bit(validity, index, slot), valid)
+        valid = self.valid(index, slot)
         if not isinstance(item, types.Optional):
-            self.require(builder.load(valid), NULL)
+            self.require(valid, NULL)
             return self.value(schema, index, slot)
         null = context.make_optional_none(builder, item.type)
         if isinstance(item.type, Sequence | Struct):
             # With the same table in a null view, the optimiser sees that all views share it.
-            blank = pack(context, builder, item.type, self.table, self.fault)
+            blank = pack(context, builder, item.type, *self.shared)
             if schema.nodes[index].kind == Kind.STRUCT:
                 blank = self.value(schema, index, slot)
             null = builder.insert_value(null, blank, 0)
         result = cgutils.alloca_once_value(builder, null)
-        with builder.if_then(builder.load(valid), likely=True):
+        with builder.if_then(valid, likely=True):
             found = self.value(schema, index, slot)
             builder.store(context.cast(builder, found, value, item), result)
         return builder.load(result)
@@ -136,7 +152,7 @@ class Reader:
     def value(self, schema: Schema, index: int, slot: Any) -> Any:
         builder, node, result = self.builder, schema.nodes[index], schema.value_type(index)
         if node.kind == Kind.STRUCT:
-            return pack(self.context, builder, result, self.table, self.fault, slot)
+            return pack(self.context, builder, result, *self.shared, slot)
         if node.kind == Kind.FIXED_LIST:
             return self.sequence(result, builder.mul(slot, word(node.width)), word(node.width))
         values = self.node(index, "values")
@@ -187,16 +203,20 @@ class SequenceReader(Reader):
     def __init__(self, context: Any, builder: Any, kind: Sequence, view: Any) -> None:
         super().__init__(context, builder, view)
         self.kind = kind
-        self.start, self.length, self.step = self.member(2), self.member(3), self.member(4)
+        self.length, self.start, self.step = self.member(3), word(0), word(1)
+        if not isinstance(kind, Rows):
+            self.start, self.step = self.member(4), self.member(5)
 
     def slot(self, position: Any) -> Any:
         return self.builder.add(self.start, self.builder.mul(position, self.step))
 
     def at(self, position: Any) -> Any:
         """The item at a position that is known to exist."""
-        if isinstance(self.kind, Items):
+        if isinstance(self.kind, Items | Rows):
             return self.item(self.kind.schema, self.kind.index, self.slot(position))
-        return self.load(self.slot(position), ir.IntType(8), word(0))
+        # Not `load`: on a GPU, a literal's bytes lie in constant memory.
+        address = self.builder.inttoptr(self.slot(position), ir.IntType(8).as_pointer())
+        return self.builder.load(address)
 
     def from_end(self, position: Any) -> Any:
         negative = self.builder.icmp_signed("<", position, word(0))
@@ -205,6 +225,17 @@ class SequenceReader(Reader):
 
 def _length(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return SequenceReader(context, builder, signature.args[0], args[0]).length
+
+
+def _truth(view: Any) -> Any:
+    """As in Python, a null is false, and so is an empty sequence."""
+    if not isinstance(view.type if isinstance(view, types.Optional) else view, Sequence):
+        return None
+
+    def truth(view: Any) -> Any:
+        return view is not None and len(view) != 0
+
+    return truth
 
 
 def _index(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -235,12 +266,18 @@ def _slice(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     stride = builder.select(backward, builder.neg(step), step)
     count = builder.add(builder.udiv(builder.sub(reach, word(1)), stride), word(1))
     count = builder.select(builder.icmp_signed(">", reach, word(0)), count, word(0))
-    return reader.sequence(reader.kind, reader.slot(start), count, builder.mul(reader.step, step))
+    step = builder.mul(reader.step, step)
+    return reader.sequence(signature.return_type, reader.slot(start), count, step)
+
+
+def _as_slice(context: Any, builder: Any, rows: Rows, items: Items, value: Any) -> Any:
+    reader = SequenceReader(context, builder, rows, value)
+    return reader.sequence(items, reader.start, reader.length)
 
 
 def _field(context: Any, builder: Any, struct: Struct, value: Any, key: str | int) -> Any:
     reader = Reader(context, builder, value)
-    return reader.item(struct.schema, struct.find(key), reader.member(2))
+    return reader.item(struct.schema, struct.find(key), reader.member(3))
 
 
 def _subscript_field(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -269,7 +306,7 @@ def _bytes_of(context: Any, builder: Any, kind: Any, value: Any) -> SequenceRead
     if kind != BYTES:
         buffer = context.make_helper(builder, kind, value)
         start = builder.ptrtoint(buffer.data, WORD)
-        value = pack(context, builder, BYTES, word(0), word(0), start, buffer.nitems, word(1))
+        value = pack(context, builder, BYTES, *[word(0)] * 3, buffer.nitems, start, word(1))
     return SequenceReader(context, builder, BYTES, value)
 
 
@@ -289,7 +326,9 @@ def _unequal(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.not_(_equal(context, builder, signature, args))
 
 
+extending.lower_cast(Rows, Items)(_as_slice)
 extending.lower_builtin(len, Sequence)(_length)
+extending.overload(bool, target="generic")(_truth)
 extending.lower_builtin(operator.getitem, Sequence, types.Integer)(_index)
 extending.lower_builtin(operator.getitem, Sequence, types.SliceType)(_slice)
 extending.lower_builtin(operator.getitem, Struct, types.Literal)(_subscript_field)

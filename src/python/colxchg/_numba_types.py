@@ -11,7 +11,11 @@ from typing import Any, NamedTuple
 
 from numba import extending, types
 from numba.core.errors import TypingError
+from numba.core.typeconv import Conversion
 from numba.core.typing import templates
+
+from . import _native
+from ._column import Column
 
 
 class Kind(enum.IntEnum):
@@ -84,16 +88,35 @@ class Sequence(types.IterableType):  # type: ignore[misc]
         super().__init__(name)
 
     @property
+    def sliced(self) -> Sequence:
+        return self
+
+    @property
     def iterator_type(self) -> Cursor:
         return Cursor(self)
 
 
 class Items(Sequence):
-    """Slots of one node: the rows of a column, or the items of a list."""
+    """Slots of one node: a slice of a column, or the items of a list."""
 
     def __init__(self, schema: Schema, index: int) -> None:
         self.schema, self.index = schema, index
         super().__init__(f"colxchg.Items({schema.digest}, {index})", schema.item_type(index))
+
+
+class Rows(Sequence):
+    """A whole column. With no start and no step, it is cheaper than Items to pass and to index."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema, self.index = schema, 0
+        super().__init__(f"colxchg.Rows({schema.digest})", schema.item_type(0))
+
+    @property
+    def sliced(self) -> Items:
+        return Items(self.schema, 0)
+
+    def can_convert_to(self, typing: Any, other: Any) -> Any:
+        return Conversion.safe if other == self.sliced else None
 
 
 class Bytes(Sequence):
@@ -134,18 +157,26 @@ class Cursor(types.SimpleIteratorType):  # type: ignore[misc]
 
 BYTES = Bytes()
 
-# `fault` is the address at which a GPU thread reports why it stopped; it is 0 on the CPU.
-SEQUENCE_WORDS = ("table", "fault", "start", "length", "step")
+# Every view starts with these. `bitmaps` has a bit for each node that has a validity bitmap, so
+# that the others are read with no look at the table. `fault` is the address at which a GPU thread
+# reports why it stopped; it is 0 on the CPU.
+SHARED_WORDS = ("table", "bitmaps", "fault")
+ROWS_WORDS = (*SHARED_WORDS, "length")
 
 
 @functools.lru_cache(maxsize=1024)
-def column_type(nodes: tuple[tuple[int, int, int, int, int, str], ...]) -> Items:
+def _type_of_nodes(nodes: tuple[tuple[int, int, int, int, int, str], ...]) -> Rows:
     schema = Schema(nodes)
     for node in schema.nodes:
         if node.kind == Kind.FLOAT and node.width == 2:
             field = f" of the field {node.name!r}" if node.name else ""
             raise BufferError(f"Numba cannot read the float16 type{field}; cast it to float32")
-    return Items(schema, 0)
+    return Rows(schema)
+
+
+def typeof(column: Column, context: object = None) -> Rows:
+    rows: Rows = _native.lookup_type(column, _type_of_nodes)
+    return rows
 
 
 def _model(kind: type, members: Callable[[Any], list[tuple[str, Any]]]) -> None:
@@ -159,9 +190,10 @@ def _words(*names: str) -> Callable[[Any], list[tuple[str, Any]]]:
     return lambda view: [(name, types.int64) for name in names]
 
 
-_model(Items, _words(*SEQUENCE_WORDS))
-_model(Bytes, _words(*SEQUENCE_WORDS))
-_model(Struct, _words("table", "fault", "slot"))
+_model(Rows, _words(*ROWS_WORDS))
+_model(Items, _words(*ROWS_WORDS, "start", "step"))
+_model(Bytes, _words(*ROWS_WORDS, "start", "step"))
+_model(Struct, _words(*SHARED_WORDS, "slot"))
 _model(
     Cursor,
     lambda view: [("sequence", view.sequence), ("position", types.EphemeralPointer(types.int64))],
@@ -186,7 +218,7 @@ def _subscript(view: Any, key: Any) -> Any:
     if isinstance(view, Sequence):
         if isinstance(key, types.Integer):
             return view.item
-        return view if isinstance(key, types.SliceType) else None
+        return view.sliced if isinstance(key, types.SliceType) else None
     if isinstance(view, Struct) and isinstance(key, types.StringLiteral | types.IntegerLiteral):
         return view.schema.item_type(view.find(key.literal_value))
     return None
