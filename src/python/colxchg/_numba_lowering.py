@@ -120,9 +120,10 @@ class Reader:
         # The root tests every bit. LLVM then splits a loop over rows on that test, and the copy for
         # a column with no bitmap is left with no test at any level.
         marked = builder.and_(self.bitmaps, word(1 << min(index, _SHARED_BIT) if index else -1))
-        with builder.if_then(cgutils.is_not_null(builder, marked), likely=False):
+        # Null rows are common, and a copy that LLVM took for rare would get the worse registers.
+        with builder.if_then(cgutils.is_not_null(builder, marked), likely=False if index else None):
             validity = self.node(index, "validity")
-            with builder.if_then(cgutils.is_not_null(builder, validity)):
+            with builder.if_then(cgutils.is_not_null(builder, validity), likely=True):
                 builder.store(self.bit(validity, index, slot), valid)
         return builder.load(valid)
 
