@@ -65,6 +65,25 @@ INLINE uint32_t make_any_run(const struct matrix_source *source, int64_t slot, u
   }
 }
 
+/* A warp converts its columns one after another, so the block first asks for all of them. */
+enum { PREFETCH_BYTES = 128, PREFETCH_THREADS = 8 };
+
+INLINE void prefetch_runs(const struct matrix_task *task, int64_t chunk, int32_t left,
+                          int32_t width, int64_t row, int32_t count) {
+  ROLLED
+  for (int32_t at = WARPS + (int32_t)threadIdx.x / PREFETCH_THREADS; at < width;
+       at += BLOCK_THREADS / PREFETCH_THREADS) {
+    const struct matrix_source *source =
+        &task->sources[chunk * task->field_count + task->columns[left + at].field];
+    if (source->step != 1 || source->kind > CELL_DECIMAL) continue;
+    const uint8_t *from = source->values + (source->first + row) * source->width;
+    ROLLED
+    for (int32_t byte = (int32_t)threadIdx.x % PREFETCH_THREADS * PREFETCH_BYTES;
+         byte < count * source->width; byte += PREFETCH_THREADS * PREFETCH_BYTES)
+      prefetch(from + byte);
+  }
+}
+
 /* More blocks keep more loads under way, and leave each thread fewer registers. */
 enum { RESIDENT_BLOCKS = 4 };
 
@@ -82,6 +101,7 @@ CROWDED_KERNEL(RESIDENT_BLOCKS) colxchg_matrix(PARAMETER struct matrix_task task
   for (int64_t chunk = matrix_chunk_of(&task, top), row = top; row < bottom; chunk++) {
     const int64_t start = task.starts[chunk], stop = task.starts[chunk + 1];
     const int32_t count = (int32_t)((stop < bottom ? stop : bottom) - row);
+    prefetch_runs(&task, chunk, left, width, row - start, count);
     ROLLED
     for (int32_t at = thread / WARP; at < width; at += WARPS) {
       const struct matrix_column column = task.columns[left + at];

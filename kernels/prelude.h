@@ -49,6 +49,9 @@ INLINE void shared_finish(void) {
   __syncthreads();
 }
 
+/* Asks for a line to be brought into the second-level cache. */
+INLINE void prefetch(const uint8_t *at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }
+
 INLINE int32_t count_bits(uint64_t bits) { return __popcll(bits); }
 
 INLINE void atomic_add(int64_t *total, int64_t value) {
@@ -67,6 +70,8 @@ INLINE void atomic_raise(int64_t *most, int64_t value) { atomicMax(most, value);
 #define INLINE static inline
 #define UNROLL
 #define ROLLED
+
+INLINE void prefetch(const uint8_t *at) { __builtin_prefetch(at); }
 
 INLINE int32_t count_bits(uint64_t bits) { return __builtin_popcountll(bits); }
 

@@ -591,7 +591,7 @@ colxchg_status colxchg_column_map_rows(colxchg_column *column, const char *sourc
 /* The number of devices of a type. If there is none, the call fails and says what is missing. */
 colxchg_status colxchg_device_count(int32_t type, int32_t *out, colxchg_error *error);
 /* Blocks until colxchg's queued work is done, runs the releases that waited for it, and returns
- * unused memory to the driver. Do not call it while a graph is being captured. */
+ * unused memory to the driver and the system. Do not call it while a graph is being captured. */
 colxchg_status colxchg_trim(colxchg_error *error);
 /* The most threads that one host copy uses, the caller's included. 0 restores the default: the
  * variable COLXCHG_THREADS, else the number of CPUs that the process may run on. */

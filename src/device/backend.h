@@ -77,6 +77,9 @@ struct backend {
 
 extern const struct backend host_backend, cuda_backend;
 
+/* Frees the blocks that the host keeps for reuse. */
+void host_trim(void);
+
 /* NULL for a device that only passes through. */
 const struct backend *backend_of(colxchg_device device);
 /* The same, but such a device is an error that names it. */

@@ -1,4 +1,5 @@
 /* Pageable host memory. */
+#include <stdatomic.h>
 #include <sys/mman.h>
 
 #include "core/integer.h"
@@ -6,6 +7,25 @@
 
 /* Blocks of this size ask for huge pages: first touch would otherwise cost more than the copy. */
 enum { HUGE_PAGE = 2 << 20, SMALLEST_HUGE_BLOCK = 2 * HUGE_PAGE };
+
+/* The last few such blocks are kept for the next batch, since the kernel takes longer to clear new
+ * pages than a conversion takes to fill them. It may take their pages back at any time. */
+enum { SPARE_COUNT = 4, LARGEST_SPARE = 128 << 20 };
+static struct block *_Atomic spares[SPARE_COUNT];
+static atomic_uint next_spare;
+
+static struct block *take_spare(int64_t size) {
+  for (int i = 0; i < SPARE_COUNT; i++) {
+    struct block *block = atomic_exchange(&spares[i], NULL);
+    if (block && block->size >= size && block->size - size <= size / 4) return block;
+    if (block) heap_free(atomic_exchange(&spares[i], block));
+  }
+  return NULL;
+}
+
+void host_trim(void) {
+  for (int i = 0; i < SPARE_COUNT; i++) heap_free(atomic_exchange(&spares[i], NULL));
+}
 
 static colxchg_status count(int32_t *out, colxchg_error *error) {
   (void)error;
@@ -17,8 +37,12 @@ static colxchg_status allocate(struct queue *queue, int32_t type, int64_t size, 
                                colxchg_error *error) {
   (void)queue;
   const int64_t alignment = size >= SMALLEST_HUGE_BLOCK ? HUGE_PAGE : BLOCK_ALIGNMENT;
+  if (alignment == HUGE_PAGE && (*out = take_spare(size))) return COLXCHG_OK;
   struct block *block = heap_reserve(sizeof *block + (size_t)(alignment + size), error);
-  if (!block) return COLXCHG_OUT_OF_MEMORY;
+  if (!block) {
+    host_trim();
+    return COLXCHG_OUT_OF_MEMORY;
+  }
   char *data = (char *)(block + 1) + (-(uintptr_t)(block + 1) & (uintptr_t)(alignment - 1));
   if (alignment == HUGE_PAGE) madvise(data, (size_t)(size / HUGE_PAGE * HUGE_PAGE), MADV_HUGEPAGE);
   *block = (struct block){.data = data, .size = size, .type = type};
@@ -26,6 +50,12 @@ static colxchg_status allocate(struct queue *queue, int32_t type, int64_t size, 
   return COLXCHG_OK;
 }
 
-static void free_block(struct block *block) { heap_free(block); }
+static void free_block(struct block *block) {
+  if (block->size >= SMALLEST_HUGE_BLOCK && block->size <= LARGEST_SPARE) {
+    madvise(block->data, (size_t)(block->size / HUGE_PAGE * HUGE_PAGE), MADV_FREE);
+    block = atomic_exchange(&spares[next_spare++ % SPARE_COUNT], block);
+  }
+  heap_free(block);
+}
 
 const struct backend host_backend = {.count = count, .allocate = allocate, .free = free_block};

@@ -176,5 +176,6 @@ colxchg_status colxchg_trim(colxchg_error *error) {
     if (!status) status = cuda_backend.reclaim(&work.queue, true, error);
     TRY(work_end(&work, status));
   }
+  host_trim();
   return COLXCHG_OK;
 }

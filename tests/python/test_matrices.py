@@ -91,6 +91,13 @@ def test_a_matrix_larger_than_the_caches_equals_numpy(route):
     assert_array_equal(route.matrix(table), (values[:, None] + np.arange(32)).astype(np.float32))
 
 
+def test_a_reused_block_holds_only_the_new_matrix(route):
+    kept = route.matrix({"a": np.full(2**21, 1)})
+    for value in (2, 3):
+        assert (route.matrix({"a": np.full(2**21 - value, value)}) == value).all()
+    assert (kept == 1).all()
+
+
 def test_no_rows_and_no_columns_give_empty_matrices(route):
     table = mixed(5)[0]
     assert route.matrix(table[:0]).shape == (0, 23)
