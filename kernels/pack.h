@@ -183,8 +183,8 @@ INLINE void pack_block(const struct pack_batch *batch, int64_t block, int32_t la
       high = middle;
   }
   for (; at < end; next++) {
-    const struct pack_segment *segment = &batch->segments[next];
-    const int64_t start = next < batch->count && segment->start < end ? segment->start : end;
+    const struct pack_segment *segment = next < batch->count ? &batch->segments[next] : 0;
+    const int64_t start = segment && segment->start < end ? segment->start : end;
     for (int64_t gap = at + lane; gap < start; gap += lanes) batch->window[gap - batch->begin] = 0;
     if (start == end) break;
     if (start > at) at = start;
