@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 
 BLOCK = 64
+# A dtype of each size.
+NAMES = {1: "uint8", 2: "int16", 4: "int32", 8: "int64", 16: "complex128"}
 
 
 @dataclass(frozen=True)

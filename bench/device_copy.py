@@ -16,9 +16,8 @@ import gpu
 import native
 import report
 import torch
-from cases import Case
+from cases import NAMES, Case
 
-NAMES = {1: "uint8", 2: "int16", 4: "int32", 8: "int64", 16: "complex128"}
 XLA_BATCH = 30
 
 

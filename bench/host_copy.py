@@ -15,12 +15,11 @@ import native
 import numpy as np
 import report
 import torch
-from cases import Case
+from cases import NAMES, Case
 from numpy.typing import NDArray
 
 Bytes = NDArray[np.uint8]
 
-NAMES = {1: "uint8", 2: "int16", 4: "int32", 8: "int64", 16: "complex128"}
 PEERS = ["PyTorch", "NumPy"]
 GUARD = 4096
 PLAIN_BYTES = 256 << 20

@@ -34,6 +34,13 @@ colxchg_status matrix_run(const struct matrix_plan *plan, const struct strided *
 /* Runs a task on the host's threads. */
 void matrix_run_on_host(const struct matrix_task *task);
 
+/* Longer runs spread the cost of choosing a loop; a tile of them must fit the cache and the stack.
+ */
+enum { MATRIX_RUN = 512 };
+/* Makes up to MATRIX_RUN cells of a column side by side, from `row` on, all in one chunk. */
+void matrix_make_run(const struct matrix_task *task, int64_t chunk, int32_t column, int64_t row,
+                     int32_t count, uint8_t *to);
+
 /* The dictionaries of a column's chunks, validated and on the CPU. Neighbours that share one count
  * once. */
 struct dictionaries {

@@ -33,12 +33,32 @@ def library(prefix):
     return next(prefix.glob("lib*/**/libcolxchg.so.0"))
 
 
-@pytest.mark.skipif(not shutil.which("pkg-config"), reason="no pkg-config")
-def test_a_program_builds_through_pkg_config_alone(library, tmp_path):
+def round_trip(library, folder):
     search = str(library.parent / "pkgconfig")
     flags = run("pkg-config", "--cflags", "--libs", "colxchg", PKG_CONFIG_LIBDIR=search).split()
-    run(CC, EXAMPLES / "round_trip.c", "-o", tmp_path / "program", *flags)
-    assert "\n0 of " in run(tmp_path / "program", LD_LIBRARY_PATH=str(library.parent))
+    run(CC, EXAMPLES / "round_trip.c", "-o", folder / "program", *flags)
+    return run(folder / "program", LD_LIBRARY_PATH=str(library.parent))
+
+
+@pytest.mark.skipif(not shutil.which("pkg-config"), reason="no pkg-config")
+def test_a_program_builds_through_pkg_config_alone(library, tmp_path):
+    assert "\n0 of " in round_trip(library, tmp_path)
+
+
+@pytest.mark.skipif(not shutil.which("pkg-config"), reason="no pkg-config")
+@pytest.mark.parametrize(("generator", "suffix"), [("TGZ", "tar.gz"), ("DEB", "deb")])
+def test_a_program_runs_from_each_package(generator, suffix, tmp_path):
+    if suffix == "deb" and not shutil.which("dpkg"):
+        pytest.skip("no dpkg")
+    settings = Path(os.environ["COLXCHG_BUILD"]) / "CPackConfig.cmake"
+    run(Path(CMAKE).with_name("cpack"), "--config", settings, "-G", generator, "-B", tmp_path)
+    (package,) = tmp_path.glob(f"colxchg*.{suffix}")
+    if suffix == "deb":
+        run("dpkg", "--extract", package, tmp_path / "root")
+        assert run("dpkg", "--field", package, "Depends").startswith("libc6")
+    else:
+        shutil.unpack_archive(package, tmp_path / "root")
+    assert "\n0 of " in round_trip(next(tmp_path.glob("root/**/libcolxchg.so.0")), tmp_path)
 
 
 def test_a_program_builds_through_the_cmake_package(prefix, tmp_path):
