@@ -38,6 +38,9 @@ colxchg_add_to_package("${PROJECT_BINARY_DIR}/colxchg.cdef" include/colxchg/colx
 colxchg_add_to_package("${COLXCHG_DLPACK_DIR}/dlpack/dlpack.h" include/dlpack/dlpack.h)
 # A wheel holds no links, so the library goes in once, under the name that the loader asks for.
 colxchg_add_to_package("$<TARGET_FILE:colxchg>" "libcolxchg.so.${PROJECT_VERSION_MAJOR}")
+if(COLXCHG_WITH_ONEAPI)
+  colxchg_add_to_package("$<TARGET_FILE:colxchg_oneapi>" "${COLXCHG_PLUGIN_NAME}")
+endif()
 
 add_custom_target(colxchg_python ALL DEPENDS ${package_files})
 add_dependencies(colxchg_python colxchg colxchg_extension)

@@ -1,4 +1,4 @@
-/* colxchg moves columns between Arrow and DLPack, on the host and on CUDA.
+/* colxchg moves columns between Arrow and DLPack, on the host, on CUDA and on oneAPI.
  *
  * These rules hold for every function, unless its own comment says otherwise:
  *
@@ -9,6 +9,7 @@
  * - Device work is queued on `options->stream`, after the work that made the column. The host
  *   waits only where the comment says "blocks", where pageable host memory is read or written, and
  *   when 4096 calls are unfinished or hold over 1 GiB that the caller has already released.
+ * - A call that reads or writes oneAPI memory blocks.
  * - On a stream under graph capture, only colxchg_copy works; other device calls refuse. */
 #ifndef COLXCHG_COLXCHG_H
 #define COLXCHG_COLXCHG_H
@@ -36,7 +37,7 @@ enum {
   COLXCHG_WOULD_COPY = 3,    /* a copy is needed, and the policy is COLXCHG_COPY_NEVER */
   COLXCHG_HAS_NULLS = 4,     /* a null would be lost */
   COLXCHG_OUT_OF_MEMORY = 5, /* on the host or on a device */
-  COLXCHG_UNAVAILABLE = 6,   /* no GPU, driver or NVRTC, or a forked child */
+  COLXCHG_UNAVAILABLE = 6,   /* no GPU, driver, NVRTC or SYCL runtime, or a forked child */
   COLXCHG_DEVICE_FAILED = 7, /* the driver or the compiler reported an error */
   COLXCHG_STREAM_FAILED = 8  /* the producer of a stream reported an error */
 };
@@ -59,7 +60,9 @@ enum {
   COLXCHG_DEVICE_CPU = 1,
   COLXCHG_DEVICE_CUDA = 2,
   COLXCHG_DEVICE_CUDA_HOST = 3, /* pinned */
-  COLXCHG_DEVICE_CUDA_MANAGED = 13
+  COLXCHG_DEVICE_CUDA_MANAGED = 13,
+  /* USM of any kind, in the default context of the SYCL root device whose index is the id. */
+  COLXCHG_DEVICE_ONEAPI = 14
 };
 
 /* Laid out as DLDevice. */
@@ -140,7 +143,14 @@ enum {
   COLXCHG_FLAG_COUNT_NULLS = 16,
   /* An Arrow export takes the form that cuDF needs: counted nulls, bitmaps aligned and padded to
    * 64 bytes, and a root struct with no offset and no null. This blocks if it has to count. */
-  COLXCHG_FLAG_CUDF = 32
+  COLXCHG_FLAG_CUDF = 32,
+  /* `options->stream` is a sycl::queue*. Any CUDA work of the call takes the legacy stream. */
+  COLXCHG_FLAG_SYCL_QUEUE = 64,
+  /* At most one of these: a result on oneAPI lies in this kind of USM, which may take a copy.
+   * Without one, any kind is shared, and new memory is device USM. */
+  COLXCHG_FLAG_USM_DEVICE = 128,
+  COLXCHG_FLAG_USM_SHARED = 256,
+  COLXCHG_FLAG_USM_HOST = 512
 };
 
 /* Set `size` to sizeof(colxchg_options). Zero is the default of every other field. The struct only
@@ -151,7 +161,8 @@ typedef struct colxchg_options {
   colxchg_device device; /* where the result goes; type 0 leaves it where it is */
   uint64_t flags;
   /* A cudaStream_t of the device's primary context: the producer's on import, the consumer's on
-   * export, the work's otherwise. NULL is the legacy default stream. It is not kept. */
+   * export, the work's otherwise. NULL is the legacy default stream. It is not kept. For oneAPI,
+   * see COLXCHG_FLAG_SYCL_QUEUE; without a queue the host waits in its place. */
   void *stream;
   const colxchg_allocator *allocator;
   const colxchg_scalar *fill; /* stands for nulls in a tensor; without it they are refused */
@@ -217,8 +228,8 @@ colxchg_status colxchg_column_allocate(const colxchg_view *prototype,
  * column stays the caller's. Chunks are joined, which is a copy. */
 
 /* A tensor that is ready in the order of `options->stream`, or at once on the CPU. A copy is marked
- * IS_COPIED and is writable. Negative strides are copied away, unless the policy is "never".
- * Blocks to count nulls whose number is unknown, and to measure lists. */
+ * IS_COPIED and is writable. On the CPU and on CUDA, negative strides are copied away, unless the
+ * policy is "never". Blocks to count nulls whose number is unknown, and to measure lists. */
 colxchg_status colxchg_to_dlpack_v1(colxchg_column *column, const colxchg_options *options,
                                     struct DLManagedTensorVersioned **out, colxchg_error *error);
 /* The same as the struct of DLPack 0.x. Read-only memory is copied, unless
@@ -231,7 +242,8 @@ colxchg_status colxchg_to_dlpack_legacy(colxchg_column *column, const colxchg_op
 colxchg_status colxchg_to_arrow_device(colxchg_column *column, const colxchg_options *options,
                                        struct ArrowSchema *out_schema, struct ArrowDeviceArray *out,
                                        colxchg_error *error);
-/* The same on the CPU, complete on return. Pinned and managed memory is shared. */
+/* The same on the CPU, complete on return. Pinned and managed memory is shared, and so is host and
+ * shared USM. */
 colxchg_status colxchg_to_arrow(colxchg_column *column, const colxchg_options *options,
                                 struct ArrowSchema *out_schema, struct ArrowArray *out,
                                 colxchg_error *error);
@@ -300,6 +312,10 @@ colxchg_status colxchg_column_schema(colxchg_column *column, const colxchg_optio
 /* The nulls of the outermost level, as Arrow counts them. Blocks if the number is unknown. */
 colxchg_status colxchg_column_null_count(colxchg_column *column, const colxchg_options *options,
                                          int64_t *out, colxchg_error *error);
+/* The COLXCHG_FLAG_USM_ of each kind of USM that a oneAPI column lies in, as its runtime tells: 0
+ * if it has no memory, or is on another device. Fails if that is not memory of its device. */
+colxchg_status colxchg_column_usm_kinds(const colxchg_column *column, uint64_t *out,
+                                        colxchg_error *error);
 /* Makes `options->stream` wait until the column is ready. If `options->device` is the CPU, blocks
  * until then instead. */
 colxchg_status colxchg_column_wait(colxchg_column *column, const colxchg_options *options,
@@ -382,11 +398,13 @@ colxchg_status colxchg_column_deserialize(colxchg_column *header, colxchg_column
                                           colxchg_error *error);
 
 /* Copies each element of `src` to the same index of `dst`. They have one shape and dtype, and lie
- * on any of the four devices. If they overlap, the result is that of copying through a temporary; a
+ * on any of the five devices. If they overlap, the result is that of copying through a temporary; a
  * destination that may overlap itself is refused. The call is done with pageable memory when it
  * returns. All else is ordered on the stream, and the caller keeps that memory alive. A copy on one
  * GPU between views that do not overlap can be captured in a graph once its kernel is loaded. A
- * copy between two GPUs goes through the host, and blocks. */
+ * copy between two GPUs goes through the host, and blocks. In device USM, gaps of up to 4 KiB
+ * between the elements of `dst` are read and written back, so only colxchg may write there
+ * meanwhile. */
 colxchg_status colxchg_copy(const colxchg_view *dst, const colxchg_view *src,
                             const colxchg_options *options, colxchg_error *error);
 /* Compiles and loads the kernel that colxchg_copy would run between these views on one GPU, and

@@ -82,7 +82,9 @@ static colxchg_status one_event(struct work *work, const colxchg_column *column,
   if (readiness.several) {
     event_release(readiness.event);
     TRY(column_wait(work, column, column->device));
-    TRY(work_record(work, &readiness.event));
+    struct queue *queue = NULL;
+    TRY(work_enter(work, column->device, &queue));
+    TRY(work_record(work, queue, &readiness.event));
     event_retain(readiness.event);
   }
   *out = readiness.event;

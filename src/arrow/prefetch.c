@@ -4,6 +4,7 @@
  * its copy, and the consumer does that housekeeping when it asks for the next. */
 #include "arrow/stream.h"
 #include "column/move.h"
+#include "copy/copy.h"
 #include "core/lock.h"
 #include "core/threads.h"
 
@@ -51,7 +52,8 @@ static colxchg_status use_own_stream(struct prefetch *prefetch, struct work *wor
   work->queue.stream = prefetch->stream;
   /* A consumer that only queues work would let transfers, and the batches that it has released,
    * pile up without bound. */
-  if (prefetch->recent[0]) TRY(backend->wait(NULL, prefetch->recent[0], work->error));
+  if (prefetch->recent[0])
+    TRY(prefetch->recent[0]->backend->wait(NULL, prefetch->recent[0], work->error));
   backend->settle(&work->queue);
   return COLXCHG_OK;
 }
@@ -61,7 +63,7 @@ static colxchg_status move_batch(struct prefetch *prefetch, struct work *work,
   const colxchg_device target = column_target(work, source);
   if (work->options.copy != COLXCHG_COPY_ALWAYS && device_serves_as(source->device, target))
     return column_move(work, source, target, false, out);
-  TRY(work_bind(work, target, source->device));
+  TRY(copy_bind(work, target, source->device));
   if (work->queue.backend) TRY(use_own_stream(prefetch, work));
   TRY(work_commit(work, column_move(work, source, target, false, out)));
   struct memory *memory = (*out)->chunks[0]->memory;
@@ -198,8 +200,9 @@ static void close_prefetch(colxchg_stream *base) {
 /* Fails now, and not at the first batch, if the device is missing. */
 static colxchg_status check_target(colxchg_device target, colxchg_error *error) {
   struct work work;
+  struct queue *queue = NULL;
   TRY(work_begin(&work, NULL, error));
-  return work_end(&work, target.type ? work_bind(&work, target, target) : COLXCHG_OK);
+  return work_end(&work, target.type ? work_enter(&work, target, &queue) : COLXCHG_OK);
 }
 
 colxchg_status colxchg_stream_prefetch(colxchg_stream *source, int32_t depth,

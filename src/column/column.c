@@ -120,6 +120,11 @@ colxchg_status column_read(struct work *work, const colxchg_column *column) {
                              &(struct ordering){work, column->device, work_read});
 }
 
+colxchg_status column_read_to_copy(struct work *work, const colxchg_column *column) {
+  return device_is_oneapi(column->device) ? column_wait(work, column, DEVICE_CPU)
+                                          : column_read(work, column);
+}
+
 colxchg_status column_wait(struct work *work, const colxchg_column *column, colxchg_device device) {
   /* No host can wait for the event of a device that only passes through; this says so by name. */
   if (!backend_of(column->device)) device = column->device;

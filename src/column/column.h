@@ -41,5 +41,7 @@ colxchg_status column_visit_memory(const colxchg_column *column, memory_visitor 
                                    void *context);
 /* work_read, for all of the column's memory. */
 colxchg_status column_read(struct work *work, const colxchg_column *column);
+/* The same for a caller that only copies from it, which it can also do from oneAPI. */
+colxchg_status column_read_to_copy(struct work *work, const colxchg_column *column);
 /* work_wait, for all of it, as memory on `device`. */
 colxchg_status column_wait(struct work *work, const colxchg_column *column, colxchg_device device);

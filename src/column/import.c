@@ -11,12 +11,18 @@ colxchg_status import_readiness(struct work *work, struct memory *memory, void *
   if (sync_event) {
     TRY(event_borrow(memory->device, sync_event, &event, work->error));
     memory->ready = event;
+  } else if (by_stream && device_is_oneapi(memory->device)) {
+    struct queue *queue = NULL;
+    if (!work->sycl.stream) return work_check_sycl_queue(work, work->options.device);
+    TRY(work_enter(work, memory->device, &queue));
+    TRY(work_record(work, queue, &event));
+    memory->ready = event_retain(event);
   } else if (by_stream && (device_is_cuda(memory->device) || work->options.stream)) {
     /* The stream is the producer's, unless its memory is such that any GPU reaches it. */
     const colxchg_device target = work->options.device;
     TRY(work_bind(work, memory->device,
                   target.type == COLXCHG_DEVICE_CUDA ? target : memory->device));
-    TRY(work_record(work, &event));
+    TRY(work_record(work, &work->queue, &event));
     memory->ready = event_retain(event);
   }
   return COLXCHG_OK;

@@ -3,6 +3,7 @@
 
 #include "column/check.h"
 #include "column/column.h"
+#include "column/stage.h"
 
 int64_t colxchg_column_length(const colxchg_column *column) { return column ? column->length : 0; }
 
@@ -68,7 +69,11 @@ colxchg_status colxchg_column_find_child(const colxchg_column *column, const cha
   return COLXCHG_OK;
 }
 
-static colxchg_status count_nulls(struct work *work, const colxchg_column *column, int64_t *count) {
+static colxchg_status count_nulls(struct work *work, colxchg_column *column, colxchg_device target,
+                                  void *context, colxchg_column **out) {
+  (void)out;
+  int64_t *count = context;
+  *count = 0;
   struct scanner *scanner = NULL;
   int64_t tickets = 0;
   for (int64_t i = 0; i < column->chunk_count; i++) {
@@ -79,7 +84,7 @@ static colxchg_status count_nulls(struct work *work, const colxchg_column *colum
     }
     if (!scanner) {
       TRY(column_read(work, column));
-      TRY(scanner_new(work, column->device, &scanner));
+      TRY(scanner_new(work, target, &scanner));
     }
     TRY(check_nulls(scanner, chunk, 0, chunk->length, &tickets));
   }
@@ -97,7 +102,8 @@ colxchg_status colxchg_column_null_count(colxchg_column *column, const colxchg_o
   struct work work;
   int64_t count = 0;
   TRY(work_begin(&work, options, error));
-  TRY(work_end(&work, count_nulls(&work, column, &count)));
+  TRY(work_end(&work, stage_in_place(&work, (struct stage){count_nulls, &count, 0}, MIRROR_BITMAPS,
+                                     column, NULL)));
   *out = count;
   return COLXCHG_OK;
 }

@@ -2,27 +2,33 @@
 #include "column/move.h"
 
 #include "column/gather.h"
+#include "column/mirror.h"
+#include "column/usm.h"
 #include "copy/copy.h"
 
-colxchg_status move_announce(struct work *work, colxchg_device from, colxchg_device target,
+colxchg_status move_announce(struct work *work, const colxchg_column *column, colxchg_device target,
                              bool *needed) {
   *needed = true;
   if (work->options.copy == COLXCHG_COPY_ALWAYS && !work->copied)
     return work_may_copy(work, COLXCHG_REASON_REQUESTED, "the copy policy is \"always\"");
-  if (!device_serves_as(from, target))
-    return work_may_copy(work, COLXCHG_REASON_DEVICE, "the data is on %s, and is wanted on %s",
-                         device_label(from).text, device_label(target).text);
-  *needed = false;
-  return COLXCHG_OK;
+  const colxchg_device from = column->device;
+  *needed = !column_serves_as(work, column, target);
+  if (!*needed) return COLXCHG_OK;
+  if (device_equal(from, target))
+    return work_may_copy(work, COLXCHG_REASON_DEVICE, "the data is wanted in another kind of USM");
+  return work_may_copy(work, COLXCHG_REASON_DEVICE, "the data is on %s, and is wanted on %s",
+                       device_label(from).text, device_label(target).text);
 }
 
 colxchg_status move_within_reach(struct work *work, colxchg_column **column,
                                  colxchg_device target) {
-  if (!devices_are_two_gpus((*column)->device, target)) return COLXCHG_OK;
+  const colxchg_device from = (*column)->device;
+  if (!devices_are_two_gpus(from, target) && !(device_is_cuda(from) && device_is_oneapi(target)))
+    return COLXCHG_OK;
   bool needed = false;
   struct work download;
   colxchg_column *result = NULL;
-  TRY(move_announce(work, (*column)->device, target, &needed));
+  TRY(move_announce(work, *column, target, &needed));
   TRY(work_begin(&download, NULL, work->error));
   download.background = work->background;
   const colxchg_status status = column_move(&download, *column, DEVICE_CPU, false, &result);
@@ -58,15 +64,14 @@ colxchg_status tensor_copy(struct work *work, colxchg_column *column, colxchg_de
   column_strided(column, &source);
   column_strided(column, &destination);
   if (source.count) {
-    TRY(work_bind(work, target, column->device));
-    TRY(column_read(work, column));
+    TRY(copy_bind(work, target, column->device));
+    TRY(column_read_to_copy(work, column));
   }
   TRY(tensor_allocate(work, &destination, target, out));
   return copy_views(work, &destination, &source);
 }
 
-/* The same memory, as memory on a device that it serves as. */
-static colxchg_status relabel(struct work *work, colxchg_column *column, colxchg_device target,
+colxchg_status column_relabel(struct work *work, colxchg_column *column, colxchg_device target,
                               colxchg_column **out) {
   *out = column;
   if (device_equal(column->device, target)) return COLXCHG_OK;
@@ -91,16 +96,19 @@ static colxchg_status drop_empty_chunks(struct work *work, colxchg_column **colu
 colxchg_status column_move(struct work *work, colxchg_column *column, colxchg_device target,
                            bool join, colxchg_column **out) {
   bool needed = false;
-  TRY(move_announce(work, column->device, target, &needed));
-  if (!column->type) return (needed ? tensor_copy : relabel)(work, column, target, out);
+  TRY(move_announce(work, column, target, &needed));
+  if (!column->type) return (needed ? tensor_copy : column_relabel)(work, column, target, out);
   if (join && column->chunk_count > 1) TRY(drop_empty_chunks(work, &column));
   if (join && column->chunk_count > 1)
     TRY(work_may_copy(work, COLXCHG_REASON_CHUNKS, "the column has %" PRId64 " chunks to join",
                       column->chunk_count));
-  if (!needed && (!join || column->chunk_count == 1)) return relabel(work, column, target, out);
+  if (!needed && (!join || column->chunk_count == 1))
+    return column_relabel(work, column, target, out);
 
+  struct mirror *mirror = NULL;
+  if (device_is_oneapi(column->device)) TRY(mirror_new(work, MIRROR_ROWS, &column, &mirror));
   TRY(move_within_reach(work, &column, target));
-  TRY(work_bind(work, target, column->device));
+  TRY(copy_bind(work, target, column->device));
   TRY(column_read(work, column));
   const int64_t count = join ? 1 : column->chunk_count;
   const struct path root = path_of_root(column->type);

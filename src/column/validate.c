@@ -4,6 +4,7 @@
 
 #include "column/check.h"
 #include "column/column.h"
+#include "column/stage.h"
 
 /* The rows of one array that the column can see. */
 struct node {
@@ -122,13 +123,14 @@ colxchg_status validate_chunks(struct work *work, const struct type *type, const
   return COLXCHG_OK;
 }
 
-static colxchg_status validate_column(struct work *work, const colxchg_column *column) {
+static colxchg_status validate_column(struct work *work, colxchg_column *column,
+                                      colxchg_device target, void *context, colxchg_column **out) {
+  (void)context, (void)out;
   /* Import has checked all that can be checked of a tensor. */
   if (!column->type) return COLXCHG_OK;
   TRY(column_read(work, column));
   const struct path root = path_of_root(column->type);
-  return validate_chunks(work, column->type, &root, column->device, column->chunk_count,
-                         column->chunks);
+  return validate_chunks(work, column->type, &root, target, column->chunk_count, column->chunks);
 }
 
 colxchg_status colxchg_column_validate(colxchg_column *column, const colxchg_options *options,
@@ -136,5 +138,6 @@ colxchg_status colxchg_column_validate(colxchg_column *column, const colxchg_opt
   REQUIRE(error, column);
   struct work work;
   TRY(work_begin(&work, options, error));
-  return work_end(&work, validate_column(&work, column));
+  return work_end(&work, stage_in_place(&work, (struct stage){validate_column, NULL, 0},
+                                        MIRROR_EVERYTHING, column, NULL));
 }

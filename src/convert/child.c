@@ -3,6 +3,7 @@
 
 #include "column/check.h"
 #include "column/move.h"
+#include "column/stage.h"
 #include "copy/mapper.h"
 #include "core/integer.h"
 
@@ -90,11 +91,17 @@ colxchg_status column_branch(struct work *work, colxchg_column *column, int64_t 
   return column_of_chunks(work, type, column->device, column->chunk_count, chunks, out);
 }
 
+static colxchg_status branch_at(struct work *work, colxchg_column *column, colxchg_device target,
+                                void *context, colxchg_column **out) {
+  (void)target;
+  return column_branch(work, column, *(int64_t *)context, out);
+}
+
 static colxchg_status take_child(struct work *work, colxchg_column *column, int64_t index,
                                  colxchg_column **out) {
   const colxchg_device target = column_target(work, column);
   TRY(move_prepare(work, &column, target));
-  TRY(column_branch(work, column, index, out));
+  TRY(stage_in_place(work, (struct stage){branch_at, &index, 1}, MIRROR_BITMAPS, column, out));
   return column_move(work, *out, target, false, out);
 }
 

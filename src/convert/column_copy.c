@@ -7,14 +7,14 @@ static colxchg_status copy_columns(struct work *work, colxchg_column *dst, colxc
   /* The call is itself the request for a copy. */
   work->options.copy = COLXCHG_COPY_IF_NEEDED;
   TRY(move_within_reach(work, &src, dst->device));
-  TRY(work_bind(work, dst->device, src->device));
+  TRY(copy_bind(work, dst->device, src->device));
   TRY(column_to_tensor(work, src, src->device, &src));
   struct strided destination, source;
   column_strided(dst, &destination);
   column_strided(src, &source);
   TRY(copy_check(&destination, &source, work->error));
-  TRY(column_read(work, src));
-  TRY(work_write(work, dst->memory, dst->device));
+  TRY(column_read_to_copy(work, src));
+  TRY(work_write(work, dst->memory, device_for_copies(dst->device)));
   return copy_views(work, &destination, &source);
 }
 

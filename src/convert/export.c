@@ -3,6 +3,7 @@
 #include "convert/export.h"
 
 #include "column/move.h"
+#include "column/stage.h"
 #include "convert/adapt.h"
 #include "convert/to_arrow.h"
 #include "convert/to_tensor.h"
@@ -25,7 +26,7 @@ colxchg_status export_as_tensor(struct work *work, colxchg_column *column, bool 
         dtype_label(dtype).text);
   if (!tensor->view.data) return COLXCHG_OK;
   if (work->options.copy != COLXCHG_COPY_NEVER && has_negative_stride(&tensor->view) &&
-      backend_of(tensor->device))
+      (device_is_cpu(tensor->device) || device_is_cuda(tensor->device)))
     TRY(work_may_copy(work, COLXCHG_REASON_NEGATIVE_STRIDES,
                       "the tensor has a negative stride, on which some consumers abort; the policy "
                       "\"never\" shares it"));
@@ -36,6 +37,12 @@ colxchg_status export_as_tensor(struct work *work, colxchg_column *column, bool 
   else
     return COLXCHG_OK;
   return tensor_copy(work, tensor, tensor->device, out);
+}
+
+static colxchg_status adapt(struct work *work, colxchg_column *column, colxchg_device target,
+                            void *context, colxchg_column **out) {
+  (void)target, (void)context;
+  return adapt_for_consumers(work, column, out);
 }
 
 colxchg_status export_as_array(struct work *work, colxchg_column *column, bool on_cpu,
@@ -50,7 +57,7 @@ colxchg_status export_as_array(struct work *work, colxchg_column *column, bool o
     return FAIL(work->error, COLXCHG_UNSUPPORTED, "Arrow has no device type for %s; use DLPack",
                 device_label(target).text);
   TRY(column_to_arrow(work, column, target, true, &column));
-  return adapt_for_consumers(work, column, out);
+  return stage_in_place(work, (struct stage){adapt, NULL, 1}, MIRROR_BITMAPS, column, out);
 }
 
 colxchg_status colxchg_column_explain(colxchg_column *column, int32_t target,

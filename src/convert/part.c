@@ -2,6 +2,7 @@
 #include "column/check.h"
 #include "column/gather.h"
 #include "column/move.h"
+#include "column/stage.h"
 #include "convert/child.h"
 #include "convert/tensor_type.h"
 #include "convert/to_tensor.h"
@@ -143,6 +144,8 @@ static colxchg_status all_true(struct work *work, const colxchg_column *column, 
     view.rank = 1;
     view.shape[0] = column->length;
   }
+  strided_make_dense(&view);
+  if (view.count) TRY(work_bind(work, column->device, column->device));
   TRY(tensor_allocate(work, &view, column->device, out));
   return map_run(work, column->device,
                  (struct map_task){.kind = MAP_MASK,
@@ -152,19 +155,24 @@ static colxchg_status all_true(struct work *work, const colxchg_column *column, 
                                    .levels = &(struct nest_level){0}});
 }
 
+static colxchg_status make_part(struct work *work, colxchg_column *column, colxchg_device target,
+                                void *context, colxchg_column **out) {
+  (void)target;
+  const int32_t part = *(int32_t *)context;
+  if (part > COLXCHG_PART_MASK) return shared_part(work, column, part, out);
+  if (!column->type)
+    TRY(all_true(work, column, part == COLXCHG_PART_VALIDITY, out));
+  else
+    TRY((part == COLXCHG_PART_VALIDITY ? column_validity : column_to_mask)(work, column, out));
+  work->copied = true;
+  return COLXCHG_OK;
+}
+
 static colxchg_status take_part(struct work *work, colxchg_column *column, int32_t part,
                                 colxchg_column **out) {
   const colxchg_device target = column_target(work, column);
   TRY(move_prepare(work, &column, target));
-  if (part > COLXCHG_PART_MASK) {
-    TRY(shared_part(work, column, part, out));
-  } else {
-    if (!column->type)
-      TRY(all_true(work, column, part == COLXCHG_PART_VALIDITY, out));
-    else
-      TRY((part == COLXCHG_PART_VALIDITY ? column_validity : column_to_mask)(work, column, out));
-    work->copied = true;
-  }
+  TRY(stage_in_place(work, (struct stage){make_part, &part, 1}, MIRROR_ROWS, column, out));
   return column_move(work, *out, target, false, out);
 }
 

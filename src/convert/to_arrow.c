@@ -2,6 +2,8 @@
 #include "convert/to_arrow.h"
 
 #include "column/move.h"
+#include "column/stage.h"
+#include "column/usm.h"
 #include "convert/tensor_type.h"
 #include "copy/mapper.h"
 #include "core/integer.h"
@@ -31,12 +33,13 @@ static bool find_row_order(const struct strided *view, int *order) {
 }
 
 /* Any copy is row-major, so only a shared tensor has a permutation. */
-static colxchg_status choose_type(struct work *work, const struct strided *view,
-                                  colxchg_device target, bool *shareable, struct type **out) {
+static colxchg_status choose_type(struct work *work, const colxchg_column *column,
+                                  const struct strided *view, colxchg_device target,
+                                  bool *shareable, struct type **out) {
   int order[COLXCHG_MAX_RANK] = {0};
   *shareable = find_row_order(view, order);
   const bool shared = *shareable && !becomes_bits(work, view) &&
-                      device_serves_as(view->device, target) &&
+                      column_serves_as(work, column, target) &&
                       work->options.copy != COLXCHG_COPY_ALWAYS;
   return tensor_type_write(work, view, shared ? order : NULL, out);
 }
@@ -48,7 +51,7 @@ colxchg_status column_arrow_type(struct work *work, colxchg_column *column, colx
   struct strided view;
   bool shareable = false;
   column_strided(column, &view);
-  return choose_type(work, &view, target, &shareable, out);
+  return choose_type(work, column, &view, target, &shareable, out);
 }
 
 static colxchg_status pack_bools(struct work *work, const colxchg_column *bytes, int64_t count,
@@ -63,8 +66,18 @@ static colxchg_status pack_bools(struct work *work, const colxchg_column *bytes,
                                    .limit = count});
 }
 
-static colxchg_status wrap(struct work *work, struct type *type, const colxchg_column *tensor,
-                           int64_t count, bool as_bits, colxchg_column **out) {
+struct wrapping {
+  struct type *type;
+  int64_t count;
+  bool as_bits;
+};
+
+static colxchg_status wrap(struct work *work, colxchg_column *tensor, colxchg_device target,
+                           void *context, colxchg_column **out) {
+  const struct wrapping *wrapping = context;
+  struct type *type = wrapping->type;
+  const int64_t count = wrapping->count;
+  const bool as_bits = wrapping->as_bits;
   struct memory *memory = tensor->memory;
   struct array *values = NULL, *root = NULL;
   if (as_bits) TRY(pack_bools(work, tensor, count, &memory));
@@ -76,7 +89,7 @@ static colxchg_status wrap(struct work *work, struct type *type, const colxchg_c
     TRY(array_new(work, type, tensor->length, layouts[LAYOUT_FIXED_LIST].buffers, memory, &root));
     array_set_branch(root, 0, values);
   }
-  return column_of_chunks(work, type, tensor->device, 1, &root, out);
+  return column_of_chunks(work, type, target, 1, &root, out);
 }
 
 colxchg_status column_to_arrow(struct work *work, colxchg_column *column, colxchg_device target,
@@ -87,8 +100,8 @@ colxchg_status column_to_arrow(struct work *work, colxchg_column *column, colxch
   bool shareable = false, needed = false;
   column_strided(column, &view);
   const bool as_bits = becomes_bits(work, &view) && view.count > 0;
-  TRY(choose_type(work, &view, target, &shareable, &type));
-  TRY(move_announce(work, column->device, target, &needed));
+  TRY(choose_type(work, column, &view, target, &shareable, &type));
+  TRY(move_announce(work, column, target, &needed));
   if (!shareable)
     TRY(work_may_copy(work, COLXCHG_REASON_LAYOUT,
                       "Arrow needs dense, adjacent rows, and the tensor of shape %s has strides %s",
@@ -107,5 +120,6 @@ colxchg_status column_to_arrow(struct work *work, colxchg_column *column, colxch
                 "memory on %s is named by a handle, to which Arrow cannot add the tensor's offset; "
                 "export the whole buffer",
                 device_label(target).text);
-  return wrap(work, type, column, view.count, as_bits, out);
+  struct wrapping wrapping = {type, view.count, as_bits};
+  return stage_in_place(work, (struct stage){wrap, &wrapping, 1}, MIRROR_ROWS, column, out);
 }

@@ -2,6 +2,7 @@
 #include "convert/to_tensor.h"
 
 #include "column/move.h"
+#include "column/stage.h"
 #include "convert/fill.h"
 #include "convert/nest_measure.h"
 #include "copy/copy.h"
@@ -96,7 +97,7 @@ static colxchg_status announce(const struct conversion *conversion, colxchg_devi
                                bool *needed) {
   struct work *work = conversion->work;
   const struct nests *nests = &conversion->nests;
-  TRY(move_announce(work, conversion->column->device, target, needed));
+  TRY(move_announce(work, conversion->column, target, needed));
   if (*needed || nests->count == 0 || nests->row_size == 0) return COLXCHG_OK;
   *needed = true;
   if (nests->count > 1)
@@ -114,9 +115,9 @@ static colxchg_status announce(const struct conversion *conversion, colxchg_devi
   return COLXCHG_OK;
 }
 
-colxchg_status column_to_tensor(struct work *work, colxchg_column *column, colxchg_device target,
-                                colxchg_column **out) {
-  if (!column->type) return column_move(work, column, target, false, out);
+static colxchg_status convert(struct work *work, colxchg_column *column, colxchg_device target,
+                              void *context, colxchg_column **out) {
+  (void)context;
   struct conversion conversion;
   conversion.work = work;
   conversion.map = MAP_VALUES;
@@ -142,6 +143,12 @@ colxchg_status column_to_tensor(struct work *work, colxchg_column *column, colxc
   view.base = (char *)conversion.nests.at->array->buffers[1];
   TRY(column_of_tensor(work, &view, conversion.nests.at->array->memory, true, &column));
   return column_move(work, column, target, false, out);
+}
+
+colxchg_status column_to_tensor(struct work *work, colxchg_column *column, colxchg_device target,
+                                colxchg_column **out) {
+  return column->type ? stage_to(work, (struct stage){convert, NULL, 1}, column, target, out)
+                      : column_move(work, column, target, false, out);
 }
 
 colxchg_status column_to_mask(struct work *work, colxchg_column *column, colxchg_column **out) {

@@ -6,6 +6,7 @@
 #include "copy/gpu_copy.h"
 #include "copy/host_copy.h"
 #include "copy/staged_copy.h"
+#include "copy/usm_copy.h"
 #include "device/access.h"
 #include "plan/overlap.h"
 
@@ -34,6 +35,7 @@ static enum remote_side remote_side_of(colxchg_device to, colxchg_device from) {
 static colxchg_status run(struct work *work, struct copy *copy, colxchg_device to,
                           colxchg_device from) {
   copy_normalise(copy);
+  if (device_is_oneapi(to) || device_is_oneapi(from)) return usm_copy(work, copy, to, from);
   if (!device_is_cpu(to) && !device_is_cpu(from))
     return gpu_copy(work, copy, remote_side_of(to, from));
   const colxchg_device other = device_is_cpu(to) ? from : to;
@@ -62,7 +64,7 @@ static colxchg_status split(struct work *work, struct copy *first, struct copy *
 
 static colxchg_status through_temporary(struct work *work, struct copy *copy, colxchg_device to,
                                         colxchg_device from) {
-  const colxchg_device middle = device_is_cpu(to) || device_is_cpu(from)
+  const colxchg_device middle = !device_is_cuda(to) || !device_is_cuda(from)
                                     ? DEVICE_CPU
                                     : (colxchg_device){COLXCHG_DEVICE_CUDA, work->queue.id};
   struct copy second;
@@ -86,6 +88,10 @@ static colxchg_status between_gpus(struct work *work, struct copy *copy, colxchg
   return run(work, &second, to, DEVICE_CPU);
 }
 
+colxchg_status copy_bind(struct work *work, colxchg_device to, colxchg_device from) {
+  return work_bind(work, device_for_copies(to), device_for_copies(from));
+}
+
 colxchg_status copy_views(struct work *work, const struct strided *destination,
                           const struct strided *source) {
   if (source->count == 0) return COLXCHG_OK;
@@ -96,8 +102,13 @@ colxchg_status copy_views(struct work *work, const struct strided *destination,
                 "dst.strides %s may put two elements in one place; copy into a slice or a "
                 "permutation of a dense array",
                 shape_label(destination->rank, destination->strides).text);
-  const colxchg_device to = destination->device, from = source->device;
-  TRY(work_bind(work, to, from));
+  colxchg_device to = destination->device, from = source->device;
+  TRY(usm_resolve(work, destination->data, &to));
+  TRY(usm_resolve(work, source->data, &from));
+  TRY(copy_bind(work, to, from));
+  if ((device_is_oneapi(to) && device_is_cuda(from)) ||
+      (device_is_cuda(to) && device_is_oneapi(from)))
+    return through_temporary(work, &copy, to, from);
   if (devices_are_two_gpus(to, from)) return between_gpus(work, &copy, to, from);
   if (!source_overlaps_destination(&copy)) return run(work, &copy, to, from);
   return copy_is_identity(&copy) ? COLXCHG_OK : through_temporary(work, &copy, to, from);
@@ -107,12 +118,16 @@ colxchg_status copy_plain(struct work *work, char *to, colxchg_device to_device,
                           colxchg_device from_device, int64_t size) {
   struct copy copy = {
       .source = from, .destination = to, .word = 1, .rank = 1, .axes = {{size, 1, 1}}};
-  return size ? run(work, &copy, to_device, from_device) : COLXCHG_OK;
+  if (size == 0) return COLXCHG_OK;
+  TRY(usm_resolve(work, to, &to_device));
+  TRY(usm_resolve(work, from, &from_device));
+  return run(work, &copy, to_device, from_device);
 }
 
 static colxchg_status prepare_views(struct work *work, const struct strided *destination,
                                     const struct strided *source) {
-  if (source->count == 0 || device_is_cpu(destination->device) || device_is_cpu(source->device))
+  if (source->count == 0 || device_is_cpu(device_for_copies(destination->device)) ||
+      device_is_cpu(device_for_copies(source->device)))
     return COLXCHG_OK;
   struct copy copy;
   copy_from_views(destination, source, &copy);
@@ -134,6 +149,8 @@ static colxchg_status with_views(const colxchg_view *dst, const colxchg_view *sr
   TRY(copy_check(&destination, &source, error));
   TRY(work_begin(&work, options, error));
   work.capturable = true;
+  if (device_is_oneapi(destination.device)) TRY(work_check_sycl_queue(&work, source.device));
+  if (device_is_oneapi(source.device)) TRY(work_check_sycl_queue(&work, destination.device));
   return work_end(&work, (prepare ? prepare_views : copy_views)(&work, &destination, &source));
 }
 

@@ -3,6 +3,7 @@
 
 #include "copy/host_copy.h"
 #include "copy/staging.h"
+#include "copy/usm_copy.h"
 #include "core/integer.h"
 #include "core/threads.h"
 #include "jit/kernel.h"
@@ -162,10 +163,25 @@ static colxchg_status upload_plan(struct packer *packer, struct pack_batch *batc
   return COLXCHG_OK;
 }
 
+static colxchg_status send_to_usm(struct packing *packing, colxchg_device device) {
+  const int64_t size = packing->window_size;
+  char *window = NULL;
+  packing->window_size = staging_window_size(size);
+  TRY(work_scratch(packing->work, COLXCHG_DEVICE_CPU, packing->window_size, &window));
+  for (int64_t index = 0; index < divide_up(size, packing->window_size); index++) {
+    const struct pack_batch batch = window_of(packing, index, window);
+    pack_on_host(packing, index, window);
+    TRY(work_fetch(packing->work, device, packing->block + batch.begin, window,
+                   batch.end - batch.begin));
+  }
+  return COLXCHG_OK;
+}
+
 static colxchg_status fill(struct packer *packer, const struct memory *memory,
                            colxchg_device from) {
   struct work *work = packer->work;
-  const colxchg_device to = memory->device;
+  colxchg_device to = memory->device;
+  TRY(usm_resolve(work, memory->data, &to));
   /* With nothing to read, the host makes the zeros, and no kernel is needed. */
   if (packer->segments.count == 0) from = DEVICE_CPU;
   struct packing packing = {.work = work,
@@ -180,6 +196,7 @@ static colxchg_status fill(struct packer *packer, const struct memory *memory,
     pack_on_host(&packing, 0, packing.block);
     return COLXCHG_OK;
   }
+  if (device_is_oneapi(to)) return send_to_usm(&packing, to);
   if (!device_is_cpu(from)) TRY(upload_plan(packer, &packing.batch));
   if (!device_is_cpu(from) && !device_is_cpu(to))
     return pack_on_gpu(&packing, window_of(&packing, 0, packing.block));

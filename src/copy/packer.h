@@ -29,6 +29,7 @@ colxchg_status packer_add_table(struct packer *packer, const void *table, size_t
 colxchg_status packer_add_bits(struct packer *packer, const void *source, int64_t first,
                                int64_t count);
 
-/* Allocates on `to` and fills from sources on `from`, which the work must be allowed to read. */
+/* Allocates on `to` and fills from sources on `from`, which the work must be allowed to read.
+ * For oneAPI they must lie on the CPU. */
 colxchg_status packer_run(struct packer *packer, colxchg_device to, colxchg_device from,
                           struct memory **out);

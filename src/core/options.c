@@ -5,7 +5,7 @@
 
 #include "core/place.h"
 
-enum { FIRST_SIZE = 48, LARGEST_SIZE = 4096, KNOWN_FLAGS = 2 * COLXCHG_FLAG_CUDF - 1 };
+enum { FIRST_SIZE = 48, LARGEST_SIZE = 4096, KNOWN_FLAGS = 2 * COLXCHG_FLAG_USM_HOST - 1 };
 
 _Static_assert(sizeof(colxchg_options) == FIRST_SIZE, "options grow at the end, without padding");
 
@@ -37,6 +37,9 @@ colxchg_status options_read(const colxchg_options *options, colxchg_options *out
                 "options.flags has the unknown bits %#" PRIx64
                 "; clear them, or upgrade the library",
                 out->flags & ~(uint64_t)KNOWN_FLAGS);
+  if (out->flags & USM_FLAGS & ((out->flags & USM_FLAGS) - 1))
+    return FAIL(error, COLXCHG_INVALID,
+                "options.flags names several kinds of USM; set one COLXCHG_FLAG_USM_ at most");
   if (out->allocator && (!out->allocator->allocate || !out->allocator->free))
     return FAIL(error, COLXCHG_INVALID,
                 "options.allocator lacks a function; set both allocate and free");

@@ -3,6 +3,8 @@
 
 #include "core/error.h"
 
+enum { USM_FLAGS = COLXCHG_FLAG_USM_DEVICE | COLXCHG_FLAG_USM_SHARED | COLXCHG_FLAG_USM_HOST };
+
 /* Fills `out` with the checked options; NULL gives the defaults. */
 colxchg_status options_read(const colxchg_options *options, colxchg_options *out,
                             colxchg_error *error);

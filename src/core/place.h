@@ -21,6 +21,15 @@ static inline bool device_is_cuda(colxchg_device device) {
          device.type == COLXCHG_DEVICE_CUDA_MANAGED;
 }
 
+static inline bool device_is_oneapi(colxchg_device device) {
+  return device.type == COLXCHG_DEVICE_ONEAPI;
+}
+
+/* Where a copy's work on this memory is ordered. The host drives every copy on oneAPI. */
+static inline colxchg_device device_for_copies(colxchg_device device) {
+  return device_is_oneapi(device) ? DEVICE_CPU : device;
+}
+
 static inline bool device_equal(colxchg_device a, colxchg_device b) {
   return a.type == b.type && a.id == b.id;
 }

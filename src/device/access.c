@@ -27,18 +27,19 @@ static colxchg_status hold(struct work *work, struct hold use) {
   return COLXCHG_OK;
 }
 
-static colxchg_status allocate_block(struct work *work, struct memory *memory, bool scratch) {
+static colxchg_status allocate_block(struct work *work, struct queue *queue, struct memory *memory,
+                                     bool scratch) {
   const struct backend *backend = backend_of(memory->device);
   /* A caller with its own allocator may be capturing elsewhere, which a fence would break. */
   const bool may_fence = backend->reclaim && !work->background && !work->options.allocator;
   if (may_fence && !scratch) TRY(backend->reclaim(&work->queue, false, work->error));
-  colxchg_status status = backend->allocate(&work->queue, memory->device.type, memory->size,
-                                            &memory->block, work->error);
+  colxchg_status status =
+      backend->allocate(queue, memory->device.type, memory->size, &memory->block, work->error);
   if (status == COLXCHG_OUT_OF_MEMORY && may_fence) {
     TRY(work_collect(work, true));
     TRY(backend->reclaim(&work->queue, true, work->error));
-    status = backend->allocate(&work->queue, memory->device.type, memory->size, &memory->block,
-                               work->error);
+    status =
+        backend->allocate(queue, memory->device.type, memory->size, &memory->block, work->error);
   }
   TRY(status);
   memory->block->scratch = scratch;
@@ -46,10 +47,11 @@ static colxchg_status allocate_block(struct work *work, struct memory *memory, b
   return COLXCHG_OK;
 }
 
-static colxchg_status ask_allocator(struct work *work, struct memory *memory) {
+static colxchg_status ask_allocator(struct work *work, const struct queue *queue,
+                                    struct memory *memory) {
   const colxchg_allocator *allocator = work->options.allocator;
   char *data = allocator->allocate(allocator->context, memory->device, (uint64_t)memory->size,
-                                   work->queue.stream);
+                                   queue->stream);
   if (!data)
     return FAIL(work->error, COLXCHG_OUT_OF_MEMORY,
                 "options.allocator gave no memory for %" PRId64
@@ -68,19 +70,25 @@ static colxchg_status ask_allocator(struct work *work, struct memory *memory) {
 
 static colxchg_status allocate(struct work *work, colxchg_device device, int64_t size, bool scratch,
                                struct memory **out) {
-  TRY(work_bind(work, device, device));
-  if (!device_is_cpu(device)) TRY(work_guard(work));
+  struct queue *queue = NULL;
+  TRY(work_enter(work, device, &queue));
+  if (device_is_cuda(device)) TRY(work_guard(work));
   TRY(work_wrap(work, device, 0, out));
   struct memory *memory = *out;
   memory->size = round_up(larger(size, 1), BLOCK_ALIGNMENT);
   if (work->options.allocator &&
       (!scratch || (device.type == COLXCHG_DEVICE_CUDA && !work->background)))
-    TRY(ask_allocator(work, memory));
+    TRY(ask_allocator(work, queue, memory));
   else
-    TRY(allocate_block(work, memory, scratch));
+    TRY(allocate_block(work, queue, memory, scratch));
   counter_add(COLXCHG_COUNTER_LIVE_BYTES, memory->size);
   if (!scratch) counter_add(COLXCHG_COUNTER_ALLOCATIONS, 1);
   if (device_is_cpu(device)) return COLXCHG_OK;
+  if (device_is_oneapi(device)) {
+    struct memory **slot = vector_grow(&work->new_usm, sizeof *slot, 1, work->error);
+    if (slot) *slot = memory;
+    return slot ? COLXCHG_OK : COLXCHG_OUT_OF_MEMORY;
+  }
   /* Even the allocation is in stream order. */
   work->busy = true;
   return hold(work, (struct hold){memory, !scratch, NULL});
@@ -111,6 +119,11 @@ colxchg_status work_upload(struct work *work, const void *data, int64_t size, ch
 colxchg_status work_fetch(struct work *work, colxchg_device device, void *to, const void *from,
                           int64_t size) {
   if (size == 0) return COLXCHG_OK;
+  if (device_is_oneapi(device)) {
+    struct queue *queue = NULL;
+    TRY(work_enter(work, device, &queue));
+    return queue->backend->transfer(queue, to, from, size, work->error);
+  }
   if (!device_is_cpu(device)) {
     TRY(work_transfer(work, to, from, size));
     return work_synchronize(work);
@@ -120,9 +133,12 @@ colxchg_status work_fetch(struct work *work, colxchg_device device, void *to, co
 }
 
 static colxchg_status wait_for(struct work *work, struct event *event, colxchg_device device) {
-  if (device_is_cpu(device)) return event->backend->wait(NULL, event, work->error);
-  TRY(work_bind(work, device, device));
-  return work->queue.backend->wait(&work->queue, event, work->error);
+  /* Neither runtime can queue a wait for the other's event. */
+  if (device_is_cpu(device) || device_is_oneapi(device) != (event->backend == &oneapi_backend))
+    return event->backend->wait(NULL, event, work->error);
+  struct queue *queue = NULL;
+  TRY(work_enter(work, device, &queue));
+  return queue->backend->wait(queue, event, work->error);
 }
 
 colxchg_status work_wait(struct work *work, struct memory *memory, colxchg_device device) {

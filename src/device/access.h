@@ -16,7 +16,8 @@ colxchg_status work_allocate(struct work *work, colxchg_device device, int64_t s
 colxchg_status work_scratch(struct work *work, int32_t type, int64_t size, char **out);
 /* Makes host bytes readable by the work's kernels. */
 colxchg_status work_upload(struct work *work, const void *data, int64_t size, char **out);
-/* Copies a few bytes from memory on `device` that the work may read. Blocks. */
+/* Copies a few bytes from memory on `device` that the work may read. Blocks. On oneAPI they may be
+ * many, and either side may be USM. */
 colxchg_status work_fetch(struct work *work, colxchg_device device, void *to, const void *from,
                           int64_t size);
 

@@ -3,6 +3,7 @@
 
 const struct backend *backend_of(colxchg_device device) {
   if (device_is_cpu(device)) return &host_backend;
+  if (device_is_oneapi(device)) return &oneapi_backend;
   return device_is_cuda(device) ? &cuda_backend : NULL;
 }
 

@@ -15,6 +15,7 @@ struct queue {
   int32_t id;
   int32_t architecture, multiprocessors;
   void *stream;
+  uint64_t usm_kind; /* on oneAPI, the COLXCHG_FLAG_USM_ of new blocks; 0 is device USM */
   /* What `leave` restores. */
   void *callers_context;
   bool switched, guarded;
@@ -41,13 +42,17 @@ struct block {
   struct block *next;
 };
 
-/* The host needs no queue, and so has only `count`, `allocate` and `free`. */
+/* The host needs no queue, and so has only `count`, `allocate` and `free`. oneAPI queues no work,
+ * and so lacks what deals with unfinished work, with contexts and with streams of our own. */
 struct backend {
   colxchg_status (*count)(int32_t *out, colxchg_error *error);
   colxchg_status (*allocate)(struct queue *queue, int32_t type, int64_t size, struct block **out,
                              colxchg_error *error);
-  /* Runs in deleters, so it must not call the driver. */
+  /* Runs in deleters, so it must not call the CUDA driver. */
   void (*free)(struct block *block);
+  /* On oneAPI, the COLXCHG_FLAG_USM_ of a pointer. One that is not the device's is an error. */
+  colxchg_status (*locate)(struct queue *queue, const void *data, uint64_t *out,
+                           colxchg_error *error);
   /* Starts freed blocks on their way to reuse. With `wait`, finishes that and gives them back. */
   colxchg_status (*reclaim)(struct queue *queue, bool wait, colxchg_error *error);
   /* Blocks until all but a small amount of them have arrived. */
@@ -71,11 +76,11 @@ struct backend {
   /* Makes the queue wait, or the host if `queue` is NULL. */
   colxchg_status (*wait)(struct queue *queue, struct event *event, colxchg_error *error);
   bool (*is_done)(struct event *event);
-  /* Takes back a recorded event. Like `free`, it must not call the driver. */
+  /* Takes back a recorded event. Like `free`, it must not call the CUDA driver. */
   void (*recycle)(struct event *event);
 };
 
-extern const struct backend host_backend, cuda_backend;
+extern const struct backend host_backend, cuda_backend, oneapi_backend;
 
 /* NULL for a device that only passes through. */
 const struct backend *backend_of(colxchg_device device);

@@ -15,7 +15,9 @@ colxchg_status work_begin(struct work *work, const colxchg_options *options, col
   work->more_kept = (struct vector){0};
   work->error = error;
   TRY(options_read(options, &work->options, error));
-  work->queue.stream = work->options.stream;
+  const bool is_sycl = work->options.flags & COLXCHG_FLAG_SYCL_QUEUE;
+  (is_sycl ? &work->sycl : &work->queue)->stream = work->options.stream;
+  work->sycl.usm_kind = work->options.flags & USM_FLAGS;
   return COLXCHG_OK;
 }
 
@@ -29,20 +31,38 @@ colxchg_status work_last_write(struct work *work, struct memory *memory, struct 
 static colxchg_status publish(struct work *work) {
   struct hold *holds = work->holds.items;
   struct event *event = NULL;
-  TRY(work_record(work, &event));
+  TRY(work_record(work, &work->queue, &event));
   for (struct hold *hold = holds; hold < holds + work->holds.count; hold++) {
     /* Another thread may have written elsewhere in the same memory; the new event must cover that.
      */
     while (hold->written && !memory_replace_ready(hold->memory, hold->after, event)) {
       TRY(work_last_write(work, hold->memory, &hold->after));
       TRY(work->queue.backend->wait(&work->queue, hold->after, work->error));
-      TRY(work_record(work, &event));
+      TRY(work_record(work, &work->queue, &event));
     }
   }
   return pending_add(event, holds, work->holds.count, work->error);
 }
 
+static colxchg_status publish_usm(struct work *work) {
+  struct memory **results = work->new_usm.items;
+  struct event *event = NULL;
+  for (int64_t i = 0; i < work->new_usm.count; i++) {
+    struct queue *queue = NULL;
+    if (i == 0 || results[i]->device.id != results[i - 1]->device.id) {
+      TRY(work_enter(work, results[i]->device, &queue));
+      TRY(work_record(work, queue, &event));
+    }
+    memory_replace_ready(results[i], NULL, event);
+  }
+  return COLXCHG_OK;
+}
+
 colxchg_status work_commit(struct work *work, colxchg_status status) {
+  if (work->new_usm.items) {
+    if (!status) status = publish_usm(work);
+    vector_free(&work->new_usm);
+  }
   if (work->busy && !status && work->holds.count) status = publish(work);
   if (work->busy && status && work->queue.guarded)
     work->queue.backend->synchronize(&work->queue, NULL);
@@ -130,6 +150,12 @@ colxchg_status work_bind(struct work *work, colxchg_device a, colxchg_device b) 
   TRY(backend_require(a, &backend, work->error));
   TRY(backend_require(b, &other, work->error));
   if (device_is_cpu(a)) return COLXCHG_OK;
+  if (device_is_oneapi(a) || device_is_oneapi(b)) {
+    work->wants_host = true;
+    return FAIL(work->error, COLXCHG_UNSUPPORTED,
+                "this needs a kernel on %s, where colxchg runs none; move the column to the CPU",
+                device_label(device_is_oneapi(a) ? a : b).text);
+  }
   if (work->queue.backend) {
     if (a.type != COLXCHG_DEVICE_CUDA || a.id == work->queue.id) return COLXCHG_OK;
     return FAIL(work->error, COLXCHG_UNSUPPORTED,
@@ -141,6 +167,20 @@ colxchg_status work_bind(struct work *work, colxchg_device a, colxchg_device b) 
     return COLXCHG_OK;
   TRY(work_guard(work));
   return pending_exists() && !work->background ? work_collect(work, false) : COLXCHG_OK;
+}
+
+colxchg_status work_enter(struct work *work, colxchg_device device, struct queue **out) {
+  const bool is_sycl = device_is_oneapi(device);
+  *out = is_sycl ? &work->sycl : &work->queue;
+  return is_sycl ? oneapi_backend.enter(*out, device, work->error)
+                 : work_bind(work, device, device);
+}
+
+colxchg_status work_check_sycl_queue(const struct work *work, colxchg_device other) {
+  if (!work->queue.stream || device_is_cuda(other)) return COLXCHG_OK;
+  return FAIL(work->error, COLXCHG_INVALID,
+              "the stream is taken for CUDA's, which cannot order memory on oneAPI; pass a SYCL "
+              "queue (in C, with COLXCHG_FLAG_SYCL_QUEUE), or none");
 }
 
 colxchg_status work_guard(struct work *work) {
@@ -159,8 +199,8 @@ colxchg_status work_synchronize(struct work *work) {
   return COLXCHG_OK;
 }
 
-colxchg_status work_record(struct work *work, struct event **out) {
-  TRY(work->queue.backend->record(&work->queue, out, work->error));
+colxchg_status work_record(struct work *work, struct queue *queue, struct event **out) {
+  TRY(queue->backend->record(queue, out, work->error));
   return work_keep(work, *out, drop_event);
 }
 

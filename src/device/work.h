@@ -17,12 +17,15 @@ struct work {
   colxchg_options options;
   colxchg_error *error;
   struct queue queue; /* its backend is NULL until the work is bound to a device */
+  struct queue sycl;  /* the same for oneAPI, which a work may use beside a GPU */
+  bool wants_host;    /* work_bind has refused oneAPI memory, which staging can cure */
   bool busy;          /* something was queued since the stream was last known to be idle */
   bool capturable;    /* may go on under graph capture, while it only launches and transfers */
   bool background;    /* on a thread of ours, where no release may run and no fence be set */
   bool copied;        /* work_may_copy has agreed to a copy */
   colxchg_explanation *probe; /* if set, work_may_copy stops the call and reports here */
   struct vector holds;        /* of struct hold */
+  struct vector new_usm;      /* of struct memory *: the results on oneAPI */
   char *slab;                 /* where the next temporary goes */
   int64_t slab_room, slab_size;
   int kept_count;
@@ -49,14 +52,18 @@ __attribute__((format(printf, 3, 4))) colxchg_status
 work_may_copy(struct work *work, int32_t reason, const char *format, ...);
 
 /* Chooses the device that runs the work between memory on `a` and on `b`: none if both are the CPU.
- */
+ * It refuses oneAPI, where no kernel of ours runs. */
 colxchg_status work_bind(struct work *work, colxchg_device a, colxchg_device b);
+/* The queue for allocations, transfers and events on any device, oneAPI included. */
+colxchg_status work_enter(struct work *work, colxchg_device device, struct queue **out);
+/* Refuses a stream that was not declared a SYCL queue, where only such a one could be meant. */
+colxchg_status work_check_sycl_queue(const struct work *work, colxchg_device other);
 /* Refuses to go on under graph capture. Only a capturable work has to ask. */
 colxchg_status work_guard(struct work *work);
 colxchg_status work_transfer(struct work *work, void *to, const void *from, int64_t size);
 colxchg_status work_synchronize(struct work *work);
 /* Both events belong to the work. The last write's may be NULL. */
 colxchg_status work_last_write(struct work *work, struct memory *memory, struct event **out);
-colxchg_status work_record(struct work *work, struct event **out);
+colxchg_status work_record(struct work *work, struct queue *queue, struct event **out);
 /* Runs the releases that waited for finished work; with `wait`, for all work. */
 colxchg_status work_collect(struct work *work, bool wait);

@@ -37,8 +37,9 @@ static DLTensor describe(const colxchg_column *column, int64_t *axes) {
   }
   if (column->device.type == COLXCHG_DEVICE_CUDA_HOST) tensor.device.device_id = 0;
   /* Consumers on the CPU and on CUDA mishandle byte_offset; other devices need their base. */
-  char *base = column->base;
-  if (!backend_of(column->device) && base && (uintptr_t)tensor.data > (uintptr_t)base) {
+  char *base = column->memory->data ? column->memory->data : column->base;
+  if (!device_is_cpu(column->device) && !device_is_cuda(column->device) && base &&
+      (uintptr_t)tensor.data > (uintptr_t)base) {
     tensor.byte_offset = (uintptr_t)tensor.data - (uintptr_t)base;
     tensor.data = base;
   }

@@ -25,7 +25,7 @@ PyAPI_FUNC(PyObject *)
   X(__arrow_c_array__) X(__arrow_c_device_array__) \
   X(__arrow_c_stream__) X(__arrow_c_device_stream__) \
   X(requires_grad) X(is_neg) X(is_conj) X(resolve_neg) X(resolve_conj) \
-  X(recordmask) X(pyarrow) X(_export_to_c)
+  X(recordmask) X(pyarrow) X(_export_to_c) X(sycl_queue) X(wait)
 /* clang-format on */
 #define DECLARE_NAME(name) PyObject *name;
 extern struct names { NAMES(DECLARE_NAME) } names;
@@ -61,12 +61,14 @@ struct call {
   colxchg_options options;
   colxchg_scalar fill;
   bool has_stream;
+  PyObject *sycl_queue; /* the stream, if it is one of dpctl's queues; borrowed */
   colxchg_error error;
 };
 
 /* Any of the objects may be NULL or None. `source` supplies the export options. */
 bool call_begin(struct call *call, const struct handle *source, PyObject *device, PyObject *copy,
                 PyObject *stream);
+bool call_set_stream(struct call *call, PyObject *stream);
 /* Raises the exception for a status, and returns NULL. */
 PyObject *call_fail(const colxchg_error *error, colxchg_status status);
 /* The column as handle_wrap gives it, or the failure. */

@@ -45,18 +45,28 @@ bool parse_keywords(const char *function, PyObject *const *args, Py_ssize_t coun
   return true;
 }
 
-static bool read_device(PyObject *device, colxchg_device *out) {
-  PyObject *pair = PyObject_CallFunctionObjArgs(package.parse_device, device, NULL);
-  const bool good = pair && PyArg_ParseTuple(pair, "ii", &out->type, &out->id);
-  Py_XDECREF(pair);
+static bool read_device(PyObject *device, colxchg_options *options) {
+  unsigned long long flags = 0;
+  PyObject *parsed = PyObject_CallFunctionObjArgs(package.parse_device, device, NULL);
+  const bool good =
+      parsed && PyArg_ParseTuple(parsed, "iiK", &options->device.type, &options->device.id, &flags);
+  options->flags |= flags;
+  Py_XDECREF(parsed);
   return good;
 }
 
-static bool read_stream(PyObject *stream, struct call *call) {
-  PyObject *number = PyLong_CheckExact(stream)
-                         ? Py_NewRef(stream)
-                         : PyObject_CallFunctionObjArgs(package.parse_stream, stream, NULL);
-  if (!number) return false;
+bool call_set_stream(struct call *call, PyObject *stream) {
+  PyObject *number = stream, *parsed = NULL;
+  unsigned long long flags = 0;
+  if (!PyLong_CheckExact(stream)) {
+    parsed = PyObject_CallFunctionObjArgs(package.parse_stream, stream, NULL);
+    if (!parsed || !PyArg_ParseTuple(parsed, "OK", &number, &flags)) {
+      Py_XDECREF(parsed);
+      return false;
+    }
+  }
+  call->options.flags |= flags;
+  if (flags & COLXCHG_FLAG_SYCL_QUEUE) call->sycl_queue = stream;
   int overflow = 0;
   const long long value = PyLong_AsLongLongAndOverflow(number, &overflow);
   /* Linux maps nothing this low, so such a number is a mistake that the driver would crash on. */
@@ -72,7 +82,7 @@ static bool read_stream(PyObject *stream, struct call *call) {
   else if (value > 1)
     call->options.stream = PyLong_AsVoidPtr(number);
   call->has_stream = true;
-  Py_DECREF(number);
+  Py_XDECREF(parsed);
   return !PyErr_Occurred();
 }
 
@@ -96,6 +106,7 @@ bool call_begin(struct call *call, const struct handle *source, PyObject *device
                 PyObject *stream) {
   call->options = (colxchg_options){.size = sizeof call->options};
   call->has_stream = false;
+  call->sycl_queue = NULL;
   if (source) {
     call->options.copy = source->copy;
     call->options.flags = source->flags;
@@ -106,8 +117,8 @@ bool call_begin(struct call *call, const struct handle *source, PyObject *device
     if (!PyBool_Check(copy)) return refuse_type(copy, "True, False or None for copy");
     call->options.copy = copy == Py_True ? COLXCHG_COPY_ALWAYS : COLXCHG_COPY_NEVER;
   }
-  if (device && device != Py_None && !read_device(device, &call->options.device)) return false;
-  return !stream || stream == Py_None || read_stream(stream, call);
+  if (device && device != Py_None && !read_device(device, &call->options)) return false;
+  return !stream || stream == Py_None || call_set_stream(call, stream);
 }
 
 bool call_stays_on_cpu(const struct call *call, int32_t device_type) {

@@ -191,6 +191,16 @@ static PyObject *get_type(PyObject *self, void *Py_UNUSED(unused)) {
   return status ? call_fail(&error, status) : text_object(text);
 }
 
+static PyObject *get_usm_type(PyObject *self, void *Py_UNUSED(unused)) {
+  uint64_t kinds = 0;
+  colxchg_error error;
+  colxchg_status status = COLXCHG_OK;
+  WITHOUT_GIL(status = colxchg_column_usm_kinds(column_of(self), &kinds, &error));
+  if (status) return call_fail(&error, status);
+  if (kinds & COLXCHG_FLAG_USM_DEVICE) return text_object("device");
+  return text_object(kinds & COLXCHG_FLAG_USM_SHARED ? "shared" : kinds ? "host" : NULL);
+}
+
 static PyObject *get_null_count(PyObject *self, void *Py_UNUSED(unused)) {
   int64_t count = 0;
   colxchg_error error;
@@ -217,6 +227,8 @@ static PyGetSetDef properties[] = {
     {"read_only", get_read_only, NULL, "Whether the memory must not be written."},
     {"chunk_count", get_chunk_count, NULL, "The number of chunks; 1 for a tensor."},
     {"child_count", get_child_count, NULL, "The number of children; 0 for a tensor."},
+    {"usm_type", get_usm_type, NULL,
+     "On oneAPI, 'device', 'shared' or 'host': the first of these that any of its memory is."},
     {"null_count", get_null_count, NULL,
      "The nulls of the outermost level. Blocks to count them if their number is unknown."},
     {"c_pointer", get_pointer, NULL,

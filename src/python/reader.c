@@ -123,7 +123,7 @@ static PyObject *export_stream(PyObject *self, PyObject *args) {
   if (!PyArg_ParseTuple(args, "pOOK", &on_device, &device, &copy, &flags) ||
       !call_begin(&call, NULL, device, copy, NULL) || !is_usable(reader))
     return NULL;
-  call.options.flags = flags;
+  call.options.flags |= flags;
   PyObject *capsule = stream_guard_export(reader->stream, &call, on_device, reader->has_thread);
   if (capsule) reader->stream = NULL;
   return capsule;

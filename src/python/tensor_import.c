@@ -95,7 +95,7 @@ static colxchg_column *from_capsule(PyObject *capsule, struct call *call) {
 }
 
 /* The `stream` that __dlpack__ is given. */
-static PyObject *stream_for(PyObject *object, const struct call *call) {
+static PyObject *stream_for(PyObject *object, const struct call *call, bool *on_oneapi) {
   PyObject *pair = NULL, *method = NULL;
   int type = COLXCHG_DEVICE_CPU, id = 0;
   if (!find_attribute(object, names.__dlpack_device__, &method)) return NULL;
@@ -104,13 +104,37 @@ static PyObject *stream_for(PyObject *object, const struct call *call) {
   Py_XDECREF(method);
   Py_XDECREF(pair);
   if (!good) return NULL;
+  *on_oneapi = type == COLXCHG_DEVICE_ONEAPI;
+  if (*on_oneapi && call->sycl_queue) return Py_NewRef(call->sycl_queue);
   if (type != COLXCHG_DEVICE_CUDA && type != COLXCHG_DEVICE_CUDA_MANAGED) return none();
   if (call->options.flags & COLXCHG_FLAG_NO_SYNC) return PyLong_FromLong(-1);
-  return call->options.stream ? PyLong_FromVoidPtr(call->options.stream) : PyLong_FromLong(1);
+  return call->options.stream && !call->sycl_queue ? PyLong_FromVoidPtr(call->options.stream)
+                                                   : PyLong_FromLong(1);
+}
+
+/* Given no queue, dpctl orders nothing, so the column is made ready after the array's own. */
+static colxchg_column *after_own_queue(PyObject *object, PyObject *capsule,
+                                       const struct call *call) {
+  struct call own = *call;
+  PyObject *queue = NULL;
+  bool good = (call->options.flags & COLXCHG_FLAG_NO_SYNC) ||
+              find_attribute(object, names.sycl_queue, &queue);
+  if (queue && call->has_stream) {
+    /* The call's one stream is CUDA's. */
+    PyObject *result = call_method(queue, names.wait);
+    good = result;
+    Py_XDECREF(result);
+  } else if (queue) {
+    good = call_set_stream(&own, queue);
+  }
+  colxchg_column *column = good ? from_capsule(capsule, &own) : NULL;
+  KEEPING_EXCEPTION(Py_XDECREF(queue));
+  return column;
 }
 
 static colxchg_column *from_method(PyObject *object, bool is_numpy, struct call *call) {
-  PyObject *stream = is_numpy ? none() : stream_for(object, call);
+  bool on_oneapi = false;
+  PyObject *stream = is_numpy ? none() : stream_for(object, call, &on_oneapi);
   if (!stream) return NULL;
   /* A stream of None is the default, and NumPy is quicker for not having to parse it. */
   const int first = stream == Py_None, end = call->options.copy == COLXCHG_COPY_NEVER ? 3 : 2;
@@ -123,7 +147,8 @@ static colxchg_column *from_method(PyObject *object, bool is_numpy, struct call 
   }
   Py_DECREF(stream);
   if (!capsule) return NULL;
-  colxchg_column *column = from_capsule(capsule, call);
+  colxchg_column *column =
+      on_oneapi && first ? after_own_queue(object, capsule, call) : from_capsule(capsule, call);
   KEEPING_EXCEPTION(Py_DECREF(capsule));
   return column;
 }
@@ -131,8 +156,10 @@ static colxchg_column *from_method(PyObject *object, bool is_numpy, struct call 
 /* The same memory, imported again so that it is also ready after the call's stream. Takes `column`.
  */
 static colxchg_column *after_stream(colxchg_column *column, struct call *call) {
-  const colxchg_options sharing = {
-      .size = sizeof sharing, .copy = COLXCHG_COPY_NEVER, .stream = call->options.stream};
+  const colxchg_options sharing = {.size = sizeof sharing,
+                                   .copy = COLXCHG_COPY_NEVER,
+                                   .flags = call->options.flags & COLXCHG_FLAG_SYCL_QUEUE,
+                                   .stream = call->options.stream};
   DLManagedTensorVersioned *tensor = NULL;
   colxchg_status status = COLXCHG_OK;
   if (!column) return NULL;
@@ -161,7 +188,7 @@ static colxchg_column *from_table(PyObject *object, const struct producer *produ
       return take_or_delete(tensor, call);
     if (device.device_type == kDLCUDA &&
         table->current_work_stream(kDLCUDA, device.device_id, &current) == 0) {
-      if (call->has_stream && call->options.stream != current) {
+      if (call->sycl_queue || (call->has_stream && call->options.stream != current)) {
         struct call first = {.options = {.size = sizeof first.options, .stream = current}};
         return after_stream(take_or_delete(tensor, &first), call);
       }
@@ -221,6 +248,10 @@ static colxchg_column *from_column(colxchg_column *source, struct call *call) {
   if (!tensor) return column;
   call->options.copy = COLXCHG_COPY_IF_NEEDED;
   call->options.device = (colxchg_device){0, 0};
+  /* A CUDA stream may have made the tensor, which on oneAPI is complete by now. */
+  if (((DLManagedTensorVersioned *)tensor)->dl_tensor.device.device_type == kDLOneAPI &&
+      !call->sycl_queue)
+    call->options.stream = NULL;
   return take_or_delete(tensor, call);
 }
 
@@ -290,7 +321,7 @@ bool tensor_import_init(PyObject *module) {
        "`obj` offers DLPack, the buffer protocol or __cuda_array_interface__, or is a DLPack\n"
        "capsule. `device` moves the data. `copy` is True (always), False (never) or None (if\n"
        "needed). The column is ready after the work that is queued on the producer's current\n"
-       "stream and on `stream`."},
+       "stream (for dpctl and dpnp, the array's queue) and on `stream`."},
       {NULL}};
   PyObject *all = keywords[0][3] = PyTuple_Pack(3, names.stream, names.max_version, names.copy);
   return all && (keywords[0][1] = PyTuple_GetSlice(all, 0, 1)) &&

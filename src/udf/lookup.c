@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "convert/to_arrow.h"
+#include "copy/copy.h"
 #include "core/integer.h"
 
 _Static_assert(sizeof(colxchg_node) == 64 && offsetof(colxchg_table, root) == 16,
@@ -166,7 +167,7 @@ colxchg_status lookup_of_chunk(struct work *work, const colxchg_column *column, 
                       (size_t)buffers * sizeof(colxchg_bytes);
   colxchg_column *alone = NULL;
   TRY(column_of_chunks(work, column->type, column->device, 1, &chunk, &alone));
-  TRY(column_read(work, alone));
+  TRY(column_read_to_copy(work, alone));
   colxchg_lookup *lookup =
       heap_allocate(sizeof *lookup + size + (size_t)nodes * sizeof(char *), work->error);
   if (!lookup) return COLXCHG_OUT_OF_MEMORY;
@@ -185,6 +186,9 @@ colxchg_status lookup_of_chunk(struct work *work, const colxchg_column *column, 
   TRY(work_allocate(work, column->device, (int64_t)size, &memory));
   lookup->memory = memory_retain(memory);
   TRY(fill_table(work, lookup));
+  if (device_is_oneapi(column->device))
+    return copy_plain(work, memory->data, column->device, (char *)lookup->host, DEVICE_CPU,
+                      (int64_t)size);
   TRY(work_scratch(work, COLXCHG_DEVICE_CUDA_HOST, (int64_t)size, &pinned));
   memcpy(pinned, lookup->host, size);
   return work_transfer(work, memory->data, pinned, (int64_t)size);
@@ -228,11 +232,20 @@ colxchg_status colxchg_lookup_wait(colxchg_lookup *lookup, const colxchg_options
   return work_end(&work, status);
 }
 
+/* Nothing is kept pending on oneAPI, so the host waits for the caller's kernels instead. */
+static colxchg_status finish_queue(struct work *work, const colxchg_lookup *lookup) {
+  struct queue *queue = NULL;
+  TRY(work_check_sycl_queue(work, DEVICE_CPU));
+  TRY(work_enter(work, lookup->column->device, &queue));
+  return queue->backend->synchronize(queue, work->error);
+}
+
 colxchg_status colxchg_lookup_hold(colxchg_lookup *lookup, const colxchg_options *options,
                                    colxchg_error *error) {
   REQUIRE(error, lookup);
   struct work work;
   TRY(work_begin(&work, options, error));
+  if (device_is_oneapi(lookup->column->device)) return work_end(&work, finish_queue(&work, lookup));
   colxchg_status status = column_read(&work, lookup->column);
   if (!status && lookup->memory) {
     status = work_read(&work, lookup->memory, lookup->column->device);

@@ -141,38 +141,13 @@ TEST(spans_past_4_gib_copy_on_the_gpu) {
   check_wide_span(CUDA, 6);
 }
 
-static void check_overlaps(colxchg_device device, int count) {
-  random_seed(7);
-  for (int i = 0; i < count; i++) {
-    struct layouts layouts;
-    layouts_draw(&layouts, 60000);
-    const size_t size =
-        (size_t)(layouts.source.size > layouts.destination.size ? layouts.source.size
-                                                                : layouts.destination.size);
-    char *original = malloc(size), *expected = malloc(size),
-         *memory = gpu_allocate(device.type, size);
-    random_fill(original, size);
-    memcpy(expected, original, size);
-    gpu_copy_now(memory, original, size);
-    colxchg_view dst = side_view(&layouts, &layouts.destination, memory, device),
-                 src = side_view(&layouts, &layouts.source, memory, device);
-    OK(colxchg_copy(&dst, &src, NULL, &error));
-    dst.data = expected;
-    src.data = original;
-    reference_copy(&dst, &src);
-    gpu_copy_now(original, memory, size);
-    assert_int_equal(memcmp(original, expected, size), 0);
-    gpu_free(device.type, memory);
-    free(original);
-    free(expected);
-  }
+TEST(an_overlapping_source_copies_as_through_a_temporary_on_the_host) {
+  layouts_check_overlaps(CPU, 500);
 }
-
-TEST(an_overlapping_source_copies_as_through_a_temporary_on_the_host) { check_overlaps(CPU, 500); }
 
 TEST(an_overlapping_source_copies_as_through_a_temporary_on_the_gpu) {
   NEEDS_GPU();
-  check_overlaps(CUDA, 40);
+  layouts_check_overlaps(CUDA, 40);
 }
 
 TEST(a_copy_between_two_gpus_goes_through_the_host) {

@@ -39,12 +39,14 @@ TEST_ON_BOTH(negative_strides_are_copied_unless_the_policy_is_never) {
   colxchg_column *column = column_of_view(
       (colxchg_view){NULL, device, 2, {COLXCHG_DTYPE_FLOAT, 64, 1}, LIST(3, 4), LIST(4, -1), 24},
       OF(double, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11));
+  /* dpctl and dpnp are at ease with them. */
+  const bool always_shared = device.type == COLXCHG_DEVICE_ONEAPI;
   assert_int_equal(reason_for(column, COLXCHG_EXPORT_DLPACK_V1, NULL),
-                   COLXCHG_REASON_NEGATIVE_STRIDES);
+                   always_shared ? COLXCHG_REASON_NONE : COLXCHG_REASON_NEGATIVE_STRIDES);
   assert_int_equal(reason_for(column, COLXCHG_EXPORT_DLPACK_V1, NEVER), COLXCHG_REASON_NONE);
   DLManagedTensorVersioned *copied = exported(column, NULL), *shared = exported(column, NEVER);
-  assert_int_equal(copied->flags, DLPACK_FLAG_BITMASK_IS_COPIED);
-  assert_int_equal(copied->dl_tensor.strides[1], 1);
+  assert_int_equal(copied->flags, always_shared ? 0 : DLPACK_FLAG_BITMASK_IS_COPIED);
+  assert_int_equal(copied->dl_tensor.strides[1], always_shared ? -1 : 1);
   assert_int_equal(shared->dl_tensor.strides[1], -1);
   copied->deleter(copied);
   shared->deleter(shared);
@@ -53,12 +55,12 @@ TEST_ON_BOTH(negative_strides_are_copied_unless_the_policy_is_never) {
   colxchg_column_release(column);
 }
 
-TEST_ON_BOTH(a_byte_offset_is_added_into_the_data) {
+TEST_ON_BOTH(a_byte_offset_is_added_into_the_data_but_on_oneapi) {
   for (int32_t rank = 0; rank < 2; rank++) {
     colxchg_column *column = column_of_view(
         (colxchg_view){NULL, device, rank, INT32, rank ? LIST(4) : NULL, NULL, 8}, counting(64));
     DLManagedTensorVersioned *tensor = exported(column, NEVER);
-    assert_int_equal(tensor->dl_tensor.byte_offset, 0);
+    assert_int_equal(tensor->dl_tensor.byte_offset, device.type == COLXCHG_DEVICE_ONEAPI ? 8 : 0);
     tensor->deleter(tensor);
     expect_tensor(column, NEVER, rank ? I64(4) : NONE, rank ? I32(2, 3, 4, 5) : I32(2));
     assert_int_equal(colxchg_column_length(column), rank ? 4 : 1);
@@ -291,7 +293,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       BOTH(an_export_shares_the_memory_and_outlives_its_column),
       BOTH(negative_strides_are_copied_unless_the_policy_is_never),
-      BOTH(a_byte_offset_is_added_into_the_data),
+      BOTH(a_byte_offset_is_added_into_the_data_but_on_oneapi),
       cmocka_unit_test(unit_and_empty_axes_may_have_any_stride),
       cmocka_unit_test(an_empty_cuda_tensor_stays_on_its_device_without_a_driver),
       cmocka_unit_test(read_only_is_kept_and_is_copied_is_not),

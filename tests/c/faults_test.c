@@ -86,6 +86,8 @@ TEST_ON_BOTH(arrow_calls_survive_every_failed_allocation) {
 }
 
 TEST_ON_BOTH(a_small_copy_allocates_nothing) {
+  /* Device USM needs its windows. */
+  if (device.type == COLXCHG_DEVICE_ONEAPI && producers_usm == COLXCHG_FLAG_USM_DEVICE) return;
   char *memory = gpu_allocate(device.type, 8192);
   const colxchg_view dst = {memory, device, 2, INT32, LIST(32, 32)},
                      src = {memory + 4096, device, 2, INT32, LIST(32, 32), LIST(1, 32)};

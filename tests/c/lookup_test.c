@@ -34,8 +34,12 @@ static int32_t run_on_host(const struct function *function, colxchg_column *colu
   colxchg_lookup *lookup = NULL;
   void *values = NULL, *validity = NULL;
   int32_t fault = COLXCHG_FAULT_NONE;
-  OK(colxchg_lookup_from_column(column, NULL, &lookup, &error));
-  OK(colxchg_lookup_allocate(lookup, INT32, NULL, out, &values, &validity, &error));
+  /* The host reads a table in host or shared USM where it lies. */
+  const bool is_remote = producers_usm == COLXCHG_FLAG_USM_DEVICE;
+  const colxchg_options *options =
+      is_remote ? OPTIONS(.device = CPU) : OPTIONS(.flags = producers_usm);
+  OK(colxchg_lookup_from_column(column, options, &lookup, &error));
+  OK(colxchg_lookup_allocate(lookup, INT32, options, out, &values, &validity, &error));
   const colxchg_range rows = colxchg_rows(colxchg_lookup_table(lookup), &fault);
   memset(validity, 0, 64);
   for (int64_t row = 0; row < rows.length; row++)
@@ -48,7 +52,7 @@ static int32_t run_on_host(const struct function *function, colxchg_column *colu
 static void expect_rows(const struct function *function, const struct node *node,
                         colxchg_device device, struct bytes values) {
   colxchg_column *column = column_of_node(node, device), *result = NULL;
-  if (device.type == COLXCHG_DEVICE_CPU)
+  if (device.type != COLXCHG_DEVICE_CUDA)
     assert_int_equal(run_on_host(function, column, &result), COLXCHG_FAULT_NONE);
   else
     OK(colxchg_column_map_rows(column, function->source, INT32, NULL, &result, &error));
@@ -60,7 +64,7 @@ static void expect_rows(const struct function *function, const struct node *node
 static void expect_fault(const struct function *function, const struct node *node,
                          colxchg_device device, int32_t fault, const char *words) {
   colxchg_column *column = column_of_node(node, device), *result = NULL;
-  if (device.type == COLXCHG_DEVICE_CPU)
+  if (device.type != COLXCHG_DEVICE_CUDA)
     assert_int_equal(run_on_host(function, column, &result), fault);
   else
     REFUSED(colxchg_column_map_rows(column, function->source, INT32, NULL, &result, &error),

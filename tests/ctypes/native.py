@@ -6,6 +6,8 @@ import os
 import pyarrow as pa
 
 CPU, CUDA, PINNED, MANAGED = (1, 0), (2, 0), (3, 0), (13, 0)
+# A third item is the flag for a kind of USM.
+DEVICE_USM, SHARED_USM, HOST_USM = (14, 0, 128), (14, 0, 256), (14, 0, 512)
 NEVER, ALWAYS = 1, 2
 COUNT_NULLS, CUDF = 16, 32
 VALIDITY = 1
@@ -85,8 +87,9 @@ def describe(schema):
     return Schema.from_address(capsule_pointer(capsule, b"arrow_schema").value).describe()
 
 
-def options(device=(0, 0), **fields):
-    return c.byref(Options(size=c.sizeof(Options), device=device, **fields))
+def options(device=(0, 0), flags=0, **fields):
+    flags |= sum(device[2:])
+    return c.byref(Options(size=c.sizeof(Options), device=device[:2], flags=flags, **fields))
 
 
 def call(name, *arguments):
@@ -95,9 +98,13 @@ def call(name, *arguments):
         raise RuntimeError(error.value.decode())
 
 
-def gpu_count():
+def device_count(device):
     count = c.c_int32()
-    return 0 if library.colxchg_device_count(CUDA[0], c.byref(count), None) else count.value
+    return 0 if library.colxchg_device_count(device[0], c.byref(count), None) else count.value
+
+
+def gpu_count():
+    return device_count(CUDA)
 
 
 def capsule_pointer(capsule, name):

@@ -8,7 +8,9 @@ static uint64_t random_state;
 const char *__asan_default_options(void) {
   return "protect_shadow_gap=0:allocator_may_return_null=1";
 }
-const char *__lsan_default_suppressions(void) { return "leak:libnvrtc\nleak:libcuda.so\n"; }
+const char *__lsan_default_suppressions(void) {
+  return "leak:libnvrtc\nleak:libcuda.so\nleak:libintelocl\n";
+}
 
 void random_seed(uint64_t seed) { random_state = seed; }
 

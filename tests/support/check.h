@@ -13,6 +13,7 @@
 #include <dlpack/dlpack.h>
 
 #include "gpu.h"
+#include "usm.h"
 
 /* The error that every call in a test passes. */
 extern colxchg_error error;
@@ -46,13 +47,15 @@ extern colxchg_error error;
       fail_msg("\"%s\" does not mention \"%s\"", error.message, words);                            \
   } while (0)
 
-#define NEEDS_GPU()                                                                                \
+#define NEEDS(condition)                                                                           \
   do {                                                                                             \
-    if (!gpu_exists()) {                                                                           \
+    if (!(condition)) {                                                                            \
       skip();                                                                                      \
       return;                                                                                      \
     }                                                                                              \
   } while (0)
+#define NEEDS_GPU() NEEDS(gpu_exists())
+#define NEEDS_ONEAPI() NEEDS(usm_exists())
 
 #define OPTIONS(...) (&(colxchg_options){.size = sizeof(colxchg_options), __VA_ARGS__})
 #define LIST(...) ((int64_t[]){__VA_ARGS__})
@@ -61,6 +64,7 @@ extern colxchg_error error;
 #define CUDA ((colxchg_device){COLXCHG_DEVICE_CUDA, 0})
 #define PINNED ((colxchg_device){COLXCHG_DEVICE_CUDA_HOST, 0})
 #define MANAGED ((colxchg_device){COLXCHG_DEVICE_CUDA_MANAGED, 0})
+#define ONEAPI ((colxchg_device){COLXCHG_DEVICE_ONEAPI, 0})
 #define ROCM ((colxchg_device){ARROW_DEVICE_ROCM, 1})
 
 #define INT32 ((colxchg_dtype){COLXCHG_DTYPE_INT, 32, 1})

@@ -7,6 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "usm.h"
+
 enum { DELAY_MICROSECONDS = 100000, NON_BLOCKING = 1, NO_TIMING = 2, ATTACH_GLOBAL = 1 };
 
 static void *library;
@@ -45,6 +47,7 @@ bool gpu_streams_race(void) {
 void *gpu_allocate(int32_t device_type, size_t size) {
   void *data = NULL;
   if (device_type == COLXCHG_DEVICE_CPU) return posix_memalign(&data, 256, size) ? NULL : data;
+  if (device_type == COLXCHG_DEVICE_ONEAPI) return usm_allocate(producers_usm, size);
   if (device_type == COLXCHG_DEVICE_CUDA)
     CALL("cuMemAlloc_v2", &data, size);
   else if (device_type == COLXCHG_DEVICE_CUDA_HOST)
@@ -57,6 +60,8 @@ void *gpu_allocate(int32_t device_type, size_t size) {
 void gpu_free(int32_t device_type, void *data) {
   if (device_type == COLXCHG_DEVICE_CPU)
     free(data);
+  else if (device_type == COLXCHG_DEVICE_ONEAPI)
+    usm_free(data);
   else
     CALL(device_type == COLXCHG_DEVICE_CUDA_HOST ? "cuMemFreeHost" : "cuMemFree_v2", data);
 }
@@ -72,6 +77,10 @@ void gpu_copy_now(void *to, const void *from, size_t size) {
   else if (size)
     memcpy(to, from, size);
   gpu_synchronize();
+}
+
+void gpu_copy_on(int32_t device_type, void *to, const void *from, size_t size) {
+  (device_type == COLXCHG_DEVICE_ONEAPI ? usm_copy_now : gpu_copy_now)(to, from, size);
 }
 
 void *gpu_stream(void) {

@@ -12,10 +12,13 @@ bool gpu_is_simulated(void);
 /* Whether work on different streams can overtake; under compute-sanitizer it cannot. */
 bool gpu_streams_race(void);
 
+/* These also serve oneAPI, in the producers' kind of USM. */
 void *gpu_allocate(int32_t device_type, size_t size);
 void gpu_free(int32_t device_type, void *data);
 /* Copies between any memory, after all queued work, and waits. */
 void gpu_copy_now(void *to, const void *from, size_t size);
+/* The same between the host and memory of this device type, which may be oneAPI. */
+void gpu_copy_on(int32_t device_type, void *to, const void *from, size_t size);
 void gpu_synchronize(void);
 
 /* A non-blocking stream. */

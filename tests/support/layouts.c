@@ -67,14 +67,20 @@ colxchg_view side_view(const struct layouts *layouts, const struct side *side, v
       layouts->shape, side->strides, (uint64_t)side->first};
 }
 
+static void *allocate_side(const struct side *side, colxchg_device device) {
+  return side->usm ? usm_allocate(side->usm, (size_t)side->size)
+                   : gpu_allocate(device.type, (size_t)side->size);
+}
+
 void layouts_check_copy(const struct layouts *layouts, colxchg_device to, colxchg_device from) {
   const size_t source_size = (size_t)layouts->source.size, size = (size_t)layouts->destination.size;
   char *input = malloc(source_size), *expected = malloc(size), *actual = malloc(size);
-  void *source = gpu_allocate(from.type, source_size), *destination = gpu_allocate(to.type, size);
+  void *source = allocate_side(&layouts->source, from),
+       *destination = allocate_side(&layouts->destination, to);
   random_fill(input, source_size);
   random_fill(expected, size);
-  gpu_copy_now(source, input, source_size);
-  gpu_copy_now(destination, expected, size);
+  gpu_copy_on(from.type, source, input, source_size);
+  gpu_copy_on(to.type, destination, expected, size);
 
   colxchg_view dst = side_view(layouts, &layouts->destination, destination, to),
                src = side_view(layouts, &layouts->source, source, from);
@@ -84,7 +90,7 @@ void layouts_check_copy(const struct layouts *layouts, colxchg_device to, colxch
   if (to.type == COLXCHG_DEVICE_CPU)
     memcpy(actual, destination, size);
   else
-    gpu_copy_now(actual, destination, size);
+    gpu_copy_on(to.type, actual, destination, size);
   dst.data = expected;
   src.data = input;
   reference_copy(&dst, &src);
@@ -102,4 +108,31 @@ void layouts_check_copy(const struct layouts *layouts, colxchg_device to, colxch
     fail_msg("wrong bytes; elements of %lld, from byte %lld to byte %lld",
              (long long)layouts->element_size, (long long)layouts->source.first,
              (long long)layouts->destination.first);
+}
+
+void layouts_check_overlaps(colxchg_device device, int count) {
+  random_seed(7);
+  for (int i = 0; i < count; i++) {
+    struct layouts layouts;
+    layouts_draw(&layouts, 60000);
+    const size_t size =
+        (size_t)(layouts.source.size > layouts.destination.size ? layouts.source.size
+                                                                : layouts.destination.size);
+    char *original = malloc(size), *expected = malloc(size),
+         *memory = gpu_allocate(device.type, size);
+    random_fill(original, size);
+    memcpy(expected, original, size);
+    gpu_copy_on(device.type, memory, original, size);
+    colxchg_view dst = side_view(&layouts, &layouts.destination, memory, device),
+                 src = side_view(&layouts, &layouts.source, memory, device);
+    OK(colxchg_copy(&dst, &src, NULL, &error));
+    dst.data = expected;
+    src.data = original;
+    reference_copy(&dst, &src);
+    gpu_copy_on(device.type, original, memory, size);
+    assert_int_equal(memcmp(original, expected, size), 0);
+    gpu_free(device.type, memory);
+    free(original);
+    free(expected);
+  }
 }

@@ -6,6 +6,7 @@
 struct side {
   int64_t strides[COLXCHG_MAX_RANK];
   int64_t first, size; /* in bytes: the first element, and the whole buffer */
+  uint64_t usm;        /* on oneAPI, the buffer's COLXCHG_FLAG_USM_ */
 };
 
 struct layouts {
@@ -25,3 +26,5 @@ colxchg_view side_view(const struct layouts *layouts, const struct side *side, v
 
 /* Copies random bytes, and compares the destination's whole buffer with the reference copier's. */
 void layouts_check_copy(const struct layouts *layouts, colxchg_device to, colxchg_device from);
+/* The same for random pairs of layouts within one buffer. */
+void layouts_check_overlaps(colxchg_device device, int count);

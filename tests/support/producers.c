@@ -26,7 +26,7 @@ static void *place(int32_t type, struct bytes bytes) {
   if (memory_type(type) == COLXCHG_DEVICE_CPU)
     memcpy(data, bytes.data, bytes.size);
   else
-    gpu_copy_now(data, bytes.data, bytes.size);
+    gpu_copy_on(type, data, bytes.data, bytes.size);
   return data;
 }
 

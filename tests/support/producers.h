@@ -59,7 +59,8 @@ int32_t reason_for(colxchg_column *column, int32_t target, const colxchg_options
 /* Releases the column, and gives a slice of it. */
 colxchg_column *sliced(colxchg_column *column, int64_t start, int64_t length);
 
-/* Defines two tests that run the body with `device` set: to the CPU, and to CUDA. */
+/* Defines tests that run the body with `device` set: to the CPU, to CUDA, and to oneAPI with each
+ * kind of USM. */
 #define TEST_ON_BOTH(name)                                                                         \
   static void name(colxchg_device device);                                                         \
   TEST(name##_on_the_host) { name(CPU); }                                                          \
@@ -68,5 +69,14 @@ colxchg_column *sliced(colxchg_column *column, int64_t start, int64_t length);
     name(CUDA);                                                                                    \
     OK(colxchg_trim(&error));                                                                      \
   }                                                                                                \
+  TEST(name##_on_oneapi) {                                                                         \
+    NEEDS_ONEAPI();                                                                                \
+    for (int kind = 0; kind < USM_KINDS; kind++) {                                                 \
+      producers_usm = usm_kinds[kind];                                                             \
+      name(ONEAPI);                                                                                \
+    }                                                                                              \
+  }                                                                                                \
   static void name(colxchg_device device)
-#define BOTH(name) cmocka_unit_test(name##_on_the_host), cmocka_unit_test(name##_on_the_gpu)
+#define BOTH(name)                                                                                 \
+  cmocka_unit_test(name##_on_the_host), cmocka_unit_test(name##_on_the_gpu),                       \
+      cmocka_unit_test(name##_on_oneapi)

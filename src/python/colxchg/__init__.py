@@ -1,4 +1,4 @@
-"""Moves columns between Arrow and DLPack, on the host and on CUDA.
+"""Moves columns between Arrow and DLPack, on the host, on CUDA and on oneAPI.
 
 `from_dlpack` and `from_arrow` each give a `Column`, which every tensor library and every dataframe
 library can read. Memory is shared wherever the bytes allow.
@@ -63,6 +63,6 @@ __all__ = [
 __version__, DLPACK_VERSION = _native.versions()
 
 _native.configure(
-    _arguments.parse_device, _arguments.parse_stream, _cuda_interface.import_interface
+    _arguments.parse_target, _arguments.parse_any_stream, _cuda_interface.import_interface
 )
 _runtime.add_nvrtc_wheels()

@@ -11,9 +11,9 @@ import colxchg
 from . import _arguments, _native
 
 
-def _gpus() -> str:
-    count = _native.device_count(_arguments.DEVICE_TYPES["cuda"])
-    return ", ".join(f"cuda:{index}" for index in range(count))
+def _devices(kind: str) -> str:
+    count = _native.device_count(_arguments.DEVICE_TYPES[kind])
+    return ", ".join(f"{kind}:{index}" for index in range(count))
 
 
 def _nvrtc() -> str:
@@ -52,7 +52,8 @@ def main() -> None:
         "library": library,
         "headers": colxchg.get_include(),
         "host threads": str(colxchg.thread_count()),
-        "GPUs": _attempt(_gpus),
+        "GPUs": _attempt(lambda: _devices("cuda")),
+        "oneAPI": _attempt(lambda: _devices("oneapi")),
         "NVRTC": _attempt(_nvrtc, " (the extra colxchg[cuda] installs NVIDIA's wheel)"),
         "kernel cache": _attempt(_cache),
     }

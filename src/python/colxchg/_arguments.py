@@ -5,8 +5,11 @@ from __future__ import annotations
 import operator
 from typing import Any, SupportsFloat, TypeAlias
 
+from . import _sycl
+
 Device: TypeAlias = str | tuple[int, int]
-# A handle, or a stream object of PyTorch, CuPy or anything with __cuda_stream__.
+# A handle, or a stream object of PyTorch, CuPy or anything with __cuda_stream__; for oneAPI, a
+# dpctl.SyclQueue.
 CudaStream: TypeAlias = object
 Fill: TypeAlias = SupportsFloat | bytes
 
@@ -16,6 +19,9 @@ DEVICE_TYPES = {
     "hexagon": 16, "maia": 17, "trainium": 18,
 }  # fmt: skip
 DEVICE_NAMES = {number: name for name, number in DEVICE_TYPES.items()}
+# The spellings of oneAPI that ask for a kind of USM, and their COLXCHG_FLAG_USM_ values.
+_USM_DEVICES = {"oneapi_device": 128, "oneapi_shared": 256, "oneapi_host": 512}
+_SYCL_QUEUE = 64
 
 # The COLXCHG_FLAG_ values that an export can carry, and the COLXCHG_COPY_ policies in their order.
 FLAGS = {"share_read_only": 4, "bool8": 8, "count_nulls": 16, "cudf": 32}
@@ -32,12 +38,19 @@ def parse_device(device: Any) -> tuple[int, int]:
     else:
         # A torch.device prints as such a name.
         name, colon, digits = str(device).partition(":")
+        name = "oneapi" if name in _USM_DEVICES else name
         if name in DEVICE_TYPES and (not colon or digits.isdecimal() and int(digits) < _ID_LIMIT):
             return DEVICE_TYPES[name], int(digits or 0)
     raise ValueError(
-        f"device is {device!r}; spell it as 'cpu', 'cuda', 'cuda:1', 'cuda_host', 'cuda_managed' "
-        "or a DLPack pair such as (2, 0)"
+        f"device is {device!r}; spell it as 'cpu', 'cuda', 'cuda:1', 'cuda_host', 'cuda_managed', "
+        "'oneapi:0', 'oneapi_shared:0' or a DLPack pair such as (2, 0)"
     )
+
+
+def parse_target(device: Any) -> tuple[int, int, int]:
+    """A device's type and id, and the flags that its spelling implies."""
+    flags = _USM_DEVICES.get(device.partition(":")[0], 0) if isinstance(device, str) else 0
+    return *parse_device(device), flags
 
 
 def device_name(kind: int, index: int) -> str:
@@ -54,6 +67,13 @@ def parse_stream(stream: Any) -> int:
     if hasattr(stream, "__index__") and not isinstance(stream, bool):
         return operator.index(stream)
     raise TypeError(f"stream is {stream!r}; pass a CUDA stream, or its handle as an integer")
+
+
+def parse_any_stream(stream: Any) -> tuple[int, int]:
+    """The handle of a CUDA stream or of a SYCL queue, and the flags that say which."""
+    if _sycl.is_queue(stream):
+        return _sycl.queue_address(stream), _SYCL_QUEUE
+    return parse_stream(stream), 0
 
 
 def parse_fill(fill: Any) -> int | float | bytes | None:

@@ -6,6 +6,7 @@ from pickle import PickleBuffer
 from typing import TYPE_CHECKING, Any
 
 from . import _arguments, _native
+from ._arguments import Device
 
 if TYPE_CHECKING:
     from ._column import Column
@@ -16,11 +17,14 @@ def reduce(column: Column, protocol: int) -> tuple[Any, ...]:
     plain = bytes if data.readonly else bytearray
     options = _arguments.POLICIES[column._copy], column._flags, column._fill
     payload = PickleBuffer(data) if protocol >= 5 else plain(data)
-    return load, (bytes(header), payload, column.__dlpack_device__(), options)
+    device: Device = column.__dlpack_device__()
+    if column.usm_type in ("host", "shared"):
+        device = f"oneapi_{column.usm_type}:{device[1]}"
+    return load, (bytes(header), payload, device, options)
 
 
 def load(
-    header: bytes, data: Any, device: tuple[int, int], options: tuple[bool | None, int, Any]
+    header: bytes, data: Any, device: Device, options: tuple[bool | None, int, Any]
 ) -> Column:
     """The column on the device that it came from, or on the CPU if this process lacks that."""
     copy, flags, fill = options

@@ -42,7 +42,9 @@ class Stream:
     ) -> None:
         if prefetch < 0:
             raise ValueError(f"prefetch is {prefetch}; pass a number of batches, or 0 for none")
-        self._device = None if device is None else _arguments.parse_device(device)
+        if device is not None:
+            _arguments.parse_device(device)
+        self._device = device
         self._copy = copy
         self._stream = stream
         self._flags = _arguments.pack_flags(count_nulls=count_nulls, cudf=cudf)

@@ -1,0 +1,335 @@
+/* A buffer's image keeps every byte at its offset, so an address translates by one subtraction.
+ * Only the pages that are fetched are ever touched. */
+#include "column/mirror.h"
+
+#include <stdlib.h>
+
+#include "column/check.h"
+#include "column/dictionary.h"
+#include "copy/copy.h"
+#include "copy/usm_copy.h"
+#include "core/integer.h"
+
+struct image {
+  uintptr_t host;
+  int64_t size;
+  const char *original;
+};
+
+struct upload {
+  const struct memory *host;
+  struct memory *usm;
+};
+
+struct mirror {
+  struct work *work;
+  colxchg_device device;
+  struct scanner *scanner;
+  struct vector images, uploads;
+};
+
+/* Some slots of an array. `twin` is the same field in the chunk before, if there is one. */
+struct part {
+  const struct type *type;
+  const struct array *array, *twin;
+  struct array *twins_mirror;
+  int64_t start, length;
+  enum mirror_extent extent;
+};
+
+static void drop_mirror(void *context) {
+  struct mirror *mirror = context;
+  const struct image *images = mirror->images.items;
+  for (int64_t i = 0; i < mirror->images.count; i++) heap_free((void *)images[i].host);
+  vector_free(&mirror->images);
+  vector_free(&mirror->uploads);
+}
+
+static colxchg_status open_mirror(struct work *work, colxchg_device device, struct mirror **out) {
+  *out = work_temporary(work, 1, sizeof **out);
+  if (!*out) return COLXCHG_OUT_OF_MEMORY;
+  **out = (struct mirror){.work = work, .device = device};
+  return work_keep(work, *out, drop_mirror);
+}
+
+/* Replaces a buffer of `size` bytes by its image, in which those from `begin` to `end` are set. */
+static colxchg_status add_image(struct mirror *mirror, const void **buffer, int64_t size,
+                                int64_t begin, int64_t end) {
+  struct work *work = mirror->work;
+  struct image *image = vector_grow(&mirror->images, sizeof *image, 1, work->error);
+  /* With a byte to spare, the end of one image is not the start of another. */
+  char *host = image ? heap_reserve((size_t)size + 1, work->error) : NULL;
+  if (!host) return COLXCHG_OUT_OF_MEMORY;
+  *image = (struct image){(uintptr_t)host, size, *buffer};
+  *buffer = host;
+  return work_fetch(work, mirror->device, host + begin, image->original + begin, end - begin);
+}
+
+/* The same, but only for device USM. */
+static colxchg_status reach(struct mirror *mirror, const void **buffer, int64_t size, int64_t begin,
+                            int64_t end) {
+  colxchg_device device = mirror->device;
+  if (!*buffer || begin >= end) return COLXCHG_OK;
+  TRY(usm_resolve(mirror->work, (const char *)*buffer + begin, &device));
+  return device_is_cpu(device) ? COLXCHG_OK : add_image(mirror, buffer, size, begin, end);
+}
+
+static colxchg_status reach_offsets(struct mirror *mirror, const struct part *part,
+                                    const void **buffer) {
+  const struct array *array = part->array;
+  const int64_t width = part->type->format.width, first = array->offset + part->start,
+                last = array->declared_slots * width;
+  const char *original = *buffer;
+  if (part->length == 0) return COLXCHG_OK;
+  TRY(reach(mirror, buffer, last + width, first * width, (first + part->length + 1) * width));
+  /* The last offset of all bounds the bytes of strings. */
+  if (*buffer == original || part->type->format.layout != LAYOUT_BINARY) return COLXCHG_OK;
+  return work_fetch(mirror->work, mirror->device, (char *)*buffer + last, original + last, width);
+}
+
+static colxchg_status reach_slots(struct mirror *mirror, const struct part *part,
+                                  struct array *node) {
+  const struct format *format = &part->type->format;
+  const int64_t first = node->offset + part->start, slots = node->offset + node->length;
+  for (int i = 0; i < layouts[format->layout].buffers; i++) {
+    const enum buffer_role role = layouts[format->layout].roles[i];
+    const int64_t width = role == BUFFER_TYPE_IDS ? 1 : format->width;
+    if (role == BUFFER_VALIDITY || role == BUFFER_BITS) {
+      /* A null count covers all of a node, whichever rows its parent shows. */
+      const bool all = part->extent != MIRROR_ROWS;
+      if (node->length)
+        TRY(reach(mirror, &node->buffers[i], divide_up(slots, 8),
+                  part->extent == MIRROR_BITMAPS ? 0 : (all ? node->offset : first) / 8,
+                  divide_up(all ? slots : first + part->length, 8)));
+    } else if (part->extent == MIRROR_BITMAPS || role == BUFFER_DATA) {
+      continue;
+    } else if (role == BUFFER_OFFSETS) {
+      TRY(reach_offsets(mirror, part, &node->buffers[i]));
+    } else {
+      TRY(reach(mirror, &node->buffers[i], slots * width, first * width,
+                (first + part->length) * width));
+    }
+  }
+  return COLXCHG_OK;
+}
+
+/* What the rows reach in their child or data, by their offsets or views. NULL if those are corrupt,
+ * which the operation then finds for itself. */
+static colxchg_status measure(struct mirror *mirror, const struct part *part,
+                              const struct array *node, const struct scan_result **out) {
+  int64_t entries = NO_TICKET, ticket = NO_TICKET;
+  if (part->type->format.layout == LAYOUT_LIST)
+    TRY(check_entries(mirror->scanner, part->type, node, part->start, part->length, &entries));
+  TRY(check_reach(mirror->scanner, part->type, node, part->start, part->length, &ticket));
+  TRY(scanner_run(mirror->scanner));
+  *out = scanner_result(mirror->scanner, ticket);
+  if ((*out)->fault != INT64_MAX ||
+      (entries != NO_TICKET && scanner_result(mirror->scanner, entries)->fault != INT64_MAX))
+    *out = NULL;
+  return COLXCHG_OK;
+}
+
+static colxchg_status reach_data(struct mirror *mirror, const struct part *part,
+                                 struct array *node) {
+  const bool is_view = part->type->format.layout == LAYOUT_VIEW;
+  const int64_t count = is_view ? node->buffer_count - FIXED_BUFFERS : 1,
+                sizes = count * (int64_t)sizeof(int64_t);
+  const struct scan_result *found = NULL;
+  /* Producers disagree on whether the sizes are USM, and a transfer reads either. */
+  if (is_view && count)
+    TRY(add_image(mirror, &node->buffers[node->buffer_count - 1], sizes, 0, sizes));
+  TRY(measure(mirror, part, node, &found));
+  for (int64_t i = 0; found && i < count; i++) {
+    const struct scan_result *bytes = found + (is_view ? 1 + i : 0);
+    TRY(reach(mirror, &node->buffers[2 + i], bytes->high, bytes->low, bytes->high));
+  }
+  return COLXCHG_OK;
+}
+
+static colxchg_status choose_slots(struct mirror *mirror, const struct part *parent,
+                                   const struct array *node, struct part *branch) {
+  const enum layout layout = parent->type->format.layout;
+  const struct scan_result *found = NULL;
+  if (layouts[layout].children_follow_rows) {
+    branch->start = (node->offset + parent->start) * type_slots_per_row(parent->type);
+    branch->length = parent->length * type_slots_per_row(parent->type);
+  } else if (layout == LAYOUT_LIST && !node->buffers[1]) {
+    /* An export gathers such an empty list, to give it its one offset. */
+    branch->extent = MIRROR_EVERYTHING;
+  } else if (parent->extent != MIRROR_ROWS) {
+    return COLXCHG_OK;
+  } else if (parent->type->dictionary) {
+    branch->extent = MIRROR_EVERYTHING;
+  } else if (parent->length == 0) {
+    branch->length = 0;
+  } else if (layout == LAYOUT_LIST || layout == LAYOUT_LIST_VIEW) {
+    TRY(measure(mirror, parent, node, &found));
+    if (found) branch->length = found->low < found->high ? found->high - found->low : 0;
+    if (found && branch->length) branch->start = found->low;
+  }
+  return COLXCHG_OK;
+}
+
+static colxchg_status mirror_array(struct mirror *mirror, const struct part *part,
+                                   struct array **out) {
+  const struct array *array = part->array;
+  const enum layout layout = part->type->format.layout;
+  TRY(array_copy_node(mirror->work, array, 0, array->length, out));
+  TRY(reach_slots(mirror, part, *out));
+  if (part->extent != MIRROR_BITMAPS && part->length &&
+      (layout == LAYOUT_BINARY || layout == LAYOUT_VIEW))
+    TRY(reach_data(mirror, part, *out));
+  for (int64_t i = 0; i < array->branch_count; i++) {
+    struct part branch = {type_branch(part->type, i),
+                          array->branches[i],
+                          part->twin ? part->twin->branches[i] : NULL,
+                          part->twin ? part->twins_mirror->branches[i] : NULL,
+                          0,
+                          array->branches[i]->length,
+                          part->extent};
+    struct array *made = branch.twins_mirror;
+    /* Chunks that share a dictionary must go on sharing it. */
+    if (!part->type->dictionary || !branch.twin || !same_array(branch.array, branch.twin)) {
+      TRY(choose_slots(mirror, part, *out, &branch));
+      TRY(mirror_array(mirror, &branch, &made));
+    }
+    array_set_branch(*out, i, made);
+  }
+  return COLXCHG_OK;
+}
+
+static colxchg_status mirror_tensor(struct mirror *mirror, colxchg_column **column) {
+  struct strided view;
+  column_strided(*column, &view);
+  int64_t below = 0;
+  for (int axis = 0; view.count && axis < view.rank; axis++)
+    below -= smaller(view.strides[axis], 0) * (view.shape[axis] - 1) * view.element_size;
+  if (view.count) {
+    const void *lowest = view.data - below;
+    TRY(reach(mirror, &lowest, strided_span(&view), 0, strided_span(&view)));
+    view.data = (char *)lowest + below;
+  }
+  view.device = DEVICE_CPU;
+  return column_of_tensor(mirror->work, &view, (*column)->memory, (*column)->read_only, column);
+}
+
+static int compare_images(const void *a, const void *b) {
+  const uintptr_t first = ((const struct image *)a)->host, second = ((const struct image *)b)->host;
+  return (first > second) - (first < second);
+}
+
+colxchg_status mirror_new(struct work *work, enum mirror_extent extent, colxchg_column **column,
+                          struct mirror **out) {
+  const colxchg_column *original = *column;
+  TRY(open_mirror(work, original->device, out));
+  struct mirror *mirror = *out;
+  TRY(column_wait(work, original, DEVICE_CPU));
+  if (!original->type) return mirror_tensor(mirror, column);
+  struct array **chunks = work_temporary(work, original->chunk_count, sizeof(struct array *));
+  if (!chunks) return COLXCHG_OUT_OF_MEMORY;
+  TRY(scanner_new(work, DEVICE_CPU, &mirror->scanner));
+  for (int64_t i = 0; i < original->chunk_count; i++)
+    TRY(mirror_array(mirror,
+                     &(struct part){original->type, original->chunks[i],
+                                    i ? original->chunks[i - 1] : NULL, i ? chunks[i - 1] : NULL, 0,
+                                    original->chunks[i]->length, extent},
+                     &chunks[i]));
+  if (mirror->images.count)
+    qsort(mirror->images.items, (size_t)mirror->images.count, sizeof(struct image), compare_images);
+  return column_of_chunks(work, original->type, DEVICE_CPU, original->chunk_count, chunks, column);
+}
+
+static int compare_address(const void *address, const void *entry) {
+  const struct image *image = entry;
+  if ((uintptr_t)address < image->host) return -1;
+  return (uintptr_t)address - image->host > (uintptr_t)image->size;
+}
+
+/* The owner on the device that stands for one on the CPU. */
+static colxchg_status restore_owner(struct mirror *mirror, struct memory **memory) {
+  struct work *work = mirror->work;
+  const struct memory *host = *memory;
+  if (!host || !device_is_cpu(host->device)) return COLXCHG_OK;
+  struct upload *uploads = mirror->uploads.items;
+  for (int64_t i = mirror->uploads.count - 1; i >= 0; i--)
+    if (uploads[i].host == host) {
+      *memory = uploads[i].usm;
+      return COLXCHG_OK;
+    }
+  if (!host->data) return work_wrap(work, mirror->device, 0, memory);
+  TRY(work_allocate(work, mirror->device, host->size, memory));
+  struct upload *upload = vector_grow(&mirror->uploads, sizeof *upload, 1, work->error);
+  if (!upload) return COLXCHG_OUT_OF_MEMORY;
+  *upload = (struct upload){host, *memory};
+  return copy_plain(work, (*memory)->data, mirror->device, host->data, DEVICE_CPU, host->size);
+}
+
+/* `host` and `usm` are what restore_owner was given, and what it gave. */
+static bool move_address(const struct memory *host, const struct memory *usm,
+                         const void **address) {
+  if (host == usm || !host->data) return false;
+  const uintptr_t offset = (uintptr_t)*address - (uintptr_t)host->data;
+  if (offset > (uintptr_t)host->size) return false;
+  *address = usm->data + offset;
+  return true;
+}
+
+static const void *original_address(const struct mirror *mirror, const void *address) {
+  const struct image *image =
+      address && mirror->images.count
+          ? bsearch(address, mirror->images.items, (size_t)mirror->images.count, sizeof *image,
+                    compare_address)
+          : NULL;
+  return image ? image->original + ((uintptr_t)address - image->host) : address;
+}
+
+static colxchg_status restore_array(struct mirror *mirror, const struct type *type,
+                                    const struct array *array, struct array **out) {
+  struct memory *memory = array->memory, *bitmaps = array->bitmap_memory;
+  TRY(restore_owner(mirror, &memory));
+  TRY(restore_owner(mirror, &bitmaps));
+  TRY(array_new(mirror->work, type, array->length, array->buffer_count, memory, out));
+  struct array *node = *out;
+  node->offset = array->offset;
+  node->null_count = array->null_count;
+  node->declared_slots = array->declared_slots;
+  array_set_bitmap_memory(node, bitmaps);
+  for (int64_t i = 0; i < array->buffer_count; i++) {
+    const void **buffer = &node->buffers[i];
+    *buffer = array->buffers[i];
+    if (!move_address(array->memory, memory, buffer) &&
+        !move_address(array->bitmap_memory, bitmaps, buffer))
+      *buffer = original_address(mirror, *buffer);
+  }
+  for (int64_t i = 0; i < array->branch_count; i++) {
+    struct array *branch = NULL;
+    TRY(restore_array(mirror, type_branch(type, i), array->branches[i], &branch));
+    array_set_branch(node, i, branch);
+  }
+  return COLXCHG_OK;
+}
+
+static colxchg_status restore_tensor(struct mirror *mirror, colxchg_column **column) {
+  struct strided view;
+  struct memory *memory = (*column)->memory;
+  const void *data = (*column)->view.data;
+  column_strided(*column, &view);
+  TRY(restore_owner(mirror, &memory));
+  if (!move_address((*column)->memory, memory, &data)) data = original_address(mirror, data);
+  view.data = (char *)data;
+  view.base = memory->data ? memory->data : (char *)original_address(mirror, view.base);
+  view.device = mirror->device;
+  return column_of_tensor(mirror->work, &view, memory, (*column)->read_only, column);
+}
+
+colxchg_status mirror_restore(struct work *work, struct mirror *mirror, colxchg_device device,
+                              colxchg_column **column) {
+  const colxchg_column *made = *column;
+  if (!mirror) TRY(open_mirror(work, device, &mirror));
+  if (!made->type) return restore_tensor(mirror, column);
+  struct array **chunks = work_temporary(work, made->chunk_count, sizeof(struct array *));
+  if (!chunks) return COLXCHG_OUT_OF_MEMORY;
+  for (int64_t i = 0; i < made->chunk_count; i++)
+    TRY(restore_array(mirror, made->type, made->chunks[i], &chunks[i]));
+  return column_of_chunks(work, made->type, device, made->chunk_count, chunks, column);
+}

@@ -1,0 +1,21 @@
+if(NOT COLXCHG_WITH_ONEAPI)
+  add_test(NAME oneapi.exchange COMMAND sh -c "echo 'no SYCL runtime was found'; exit 77")
+  set_tests_properties(oneapi.exchange PROPERTIES SKIP_RETURN_CODE 77)
+  return()
+endif()
+
+add_library(sycl_producer SHARED producer.cpp)
+target_compile_options(sycl_producer PRIVATE -O0)
+target_link_libraries(sycl_producer PRIVATE colxchg_sycl)
+set_target_properties(sycl_producer PROPERTIES CXX_STANDARD 17)
+
+add_executable(exchange_test exchange_test.c)
+target_link_libraries(exchange_test PRIVATE test_support sycl_producer)
+# The runtime may need a newer C++ library than the linker sees, and brings its own.
+target_link_options(exchange_test PRIVATE LINKER:--allow-shlib-undefined)
+add_test(NAME oneapi.exchange COMMAND exchange_test)
+if(COLXCHG_ONEAPI STREQUAL AUTO)
+  set_tests_properties(oneapi.exchange PROPERTIES ENVIRONMENT "${checked}")
+else()
+  set_tests_properties(oneapi.exchange PROPERTIES ENVIRONMENT "${checked};COLXCHG_TEST_REQUIRE_ONEAPI=1")
+endif()
