@@ -144,13 +144,17 @@ enum {
   /* An Arrow export takes the form that cuDF needs: counted nulls, bitmaps aligned and padded to
    * 64 bytes, and a root struct with no offset and no null. This blocks if it has to count. */
   COLXCHG_FLAG_CUDF = 32,
+  /* In an Arrow export, the offset of each struct and fixed-size list goes into its children, as
+   * Polars 1 and DuckDB 1 need. Its bitmap may be copied; the policy "never" keeps such an offset.
+   */
+  COLXCHG_FLAG_PUSH_OFFSETS = 64,
   /* `options->stream` is a sycl::queue*. Any CUDA work of the call takes the legacy stream. */
-  COLXCHG_FLAG_SYCL_QUEUE = 64,
+  COLXCHG_FLAG_SYCL_QUEUE = 128,
   /* At most one of these: a result on oneAPI lies in this kind of USM, which may take a copy.
    * Without one, any kind is shared, and new memory is device USM. */
-  COLXCHG_FLAG_USM_DEVICE = 128,
-  COLXCHG_FLAG_USM_SHARED = 256,
-  COLXCHG_FLAG_USM_HOST = 512
+  COLXCHG_FLAG_USM_DEVICE = 256,
+  COLXCHG_FLAG_USM_SHARED = 512,
+  COLXCHG_FLAG_USM_HOST = 1024
 };
 
 /* Set `size` to sizeof(colxchg_options). Zero is the default of every other field. The struct only

@@ -73,12 +73,16 @@ static colxchg_status export_once(colxchg_column *column, const colxchg_options 
                    : colxchg_to_arrow(column, options, schema, array, error);
 }
 
-PyObject *handle_export_array(PyObject *self, PyObject *on_device) {
+PyObject *handle_export_array(PyObject *self, PyObject *args) {
   const struct handle *handle = (struct handle *)self;
-  const bool device = on_device == Py_True;
+  int device = 0;
+  unsigned long long flags = 0;
   void *schema = NULL, *array = NULL;
   struct call call;
-  if (!call_begin(&call, handle, NULL, NULL, NULL)) return NULL;
+  if (!PyArg_ParseTuple(args, "pK", &device, &flags) ||
+      !call_begin(&call, handle, NULL, NULL, NULL))
+    return NULL;
+  call.options.flags = flags;
   PyObject *pair =
       Py_BuildValue("NN", capsule_new(CAPSULE_SCHEMA, &schema),
                     capsule_new(device ? CAPSULE_DEVICE_ARRAY : CAPSULE_ARRAY, &array));
@@ -88,7 +92,7 @@ PyObject *handle_export_array(PyObject *self, PyObject *on_device) {
   colxchg_options sharing = call.options;
   sharing.copy = COLXCHG_COPY_NEVER;
   if (call_stays_on_cpu(&call, colxchg_column_device(handle->column).type) &&
-      !(sharing.flags & (COLXCHG_FLAG_COUNT_NULLS | COLXCHG_FLAG_CUDF)))
+      !(sharing.flags & (COLXCHG_FLAG_COUNT_NULLS | COLXCHG_FLAG_CUDF | COLXCHG_FLAG_PUSH_OFFSETS)))
     status = export_once(handle->column, &sharing, device, schema, array, &call.error);
   if (status == COLXCHG_WOULD_COPY)
     WITHOUT_GIL(status =
@@ -96,4 +100,19 @@ PyObject *handle_export_array(PyObject *self, PyObject *on_device) {
   if (!status) return pair;
   Py_DECREF(pair);
   return call_fail(&call.error, status);
+}
+
+static PyObject *outline(const struct ArrowSchema *schema) {
+  const int64_t count = schema->dictionary ? 1 : schema->n_children;
+  PyObject *branches = PyList_New(count);
+  for (int64_t i = 0; branches && i < count; i++) {
+    PyObject *branch = outline(schema->dictionary ? schema->dictionary : schema->children[i]);
+    if (!branch || PyList_SetItem(branches, i, branch)) Py_CLEAR(branches);
+  }
+  return Py_BuildValue("sN", schema->dictionary ? "dictionary" : schema->format, branches);
+}
+
+PyObject *schema_outline(PyObject *Py_UNUSED(module), PyObject *capsule) {
+  const struct ArrowSchema *schema = PyCapsule_GetPointer(capsule, capsule_names[CAPSULE_SCHEMA]);
+  return schema ? outline(schema) : NULL;
 }

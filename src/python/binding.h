@@ -46,6 +46,7 @@ struct handle {
   unsigned long long flags;
   PyObject *fill;         /* NULL, or an int, a float or bytes */
   colxchg_lookup *lookup; /* NULL until a compiled function needs it */
+  PyObject *lookup_type;  /* NULL, or its type in Numba */
 };
 
 extern PyTypeObject *handle_type;
@@ -136,7 +137,9 @@ extern const char *const capsule_names[];
 /* A capsule around a zeroed, and so released, struct, whose address is written to `out`. */
 PyObject *capsule_new(enum capsule_kind kind, void **out);
 PyObject *handle_export_schema(PyObject *self, PyObject *unused);
-PyObject *handle_export_array(PyObject *self, PyObject *on_device);
+PyObject *handle_export_array(PyObject *self, PyObject *args);
+/* The type in a live schema capsule of ours, as nested pairs of a format and its branches. */
+PyObject *schema_outline(PyObject *module, PyObject *capsule);
 
 bool reader_init(PyObject *module);
 void stream_guard_init(void);

@@ -23,6 +23,7 @@ PyObject *handle_wrap(colxchg_column *column, const struct handle *like) {
   handle->flags = like ? like->flags : 0;
   handle->fill = like ? Py_XNewRef(like->fill) : NULL;
   handle->lookup = NULL;
+  handle->lookup_type = NULL;
   return (PyObject *)handle;
 }
 
@@ -32,6 +33,7 @@ void handle_free(PyObject *self) {
   colxchg_lookup_release(((struct handle *)self)->lookup);
   KEEPING_EXCEPTION(colxchg_column_release(column_of(self)));
   Py_XDECREF(((struct handle *)self)->fill);
+  Py_XDECREF(((struct handle *)self)->lookup_type);
   PyObject_Free(self);
   Py_DECREF(type);
 }
@@ -247,7 +249,7 @@ static PyMethodDef methods[] = {
     {"__dlpack_device__", dlpack_device, METH_NOARGS,
      "__dlpack_device__($self, /)\n--\n\nThe device, as DLPack's type and id."},
     {"_export_schema", handle_export_schema, METH_NOARGS},
-    {"_export_array", handle_export_array, METH_O},
+    {"_export_array", handle_export_array, METH_VARARGS},
     {"_with_options", with_options, METH_VARARGS},
     {"_view", view, METH_NOARGS},
     {"_slice", slice, METH_VARARGS},

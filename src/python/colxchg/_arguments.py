@@ -20,11 +20,11 @@ DEVICE_TYPES = {
 }  # fmt: skip
 DEVICE_NAMES = {number: name for name, number in DEVICE_TYPES.items()}
 # The spellings of oneAPI that ask for a kind of USM, and their COLXCHG_FLAG_USM_ values.
-_USM_DEVICES = {"oneapi_device": 128, "oneapi_shared": 256, "oneapi_host": 512}
-_SYCL_QUEUE = 64
+_USM_DEVICES = {"oneapi_device": 256, "oneapi_shared": 512, "oneapi_host": 1024}
+_SYCL_QUEUE = 128
 
 # The COLXCHG_FLAG_ values that an export can carry, and the COLXCHG_COPY_ policies in their order.
-FLAGS = {"share_read_only": 4, "bool8": 8, "count_nulls": 16, "cudf": 32}
+FLAGS = {"share_read_only": 4, "bool8": 8, "count_nulls": 16, "cudf": 32, "push_offsets": 64}
 POLICIES = (None, False, True)
 
 _ID_LIMIT = 2**31
