@@ -11,6 +11,7 @@
 #include "core/integer.h"
 
 struct image {
+  char *allocation;
   uintptr_t host;
   int64_t size;
   const char *original;
@@ -40,7 +41,7 @@ struct part {
 static void drop_mirror(void *context) {
   struct mirror *mirror = context;
   const struct image *images = mirror->images.items;
-  for (int64_t i = 0; i < mirror->images.count; i++) heap_free((void *)images[i].host);
+  for (int64_t i = 0; i < mirror->images.count; i++) heap_free(images[i].allocation);
   vector_free(&mirror->images);
   vector_free(&mirror->uploads);
 }
@@ -57,10 +58,12 @@ static colxchg_status add_image(struct mirror *mirror, const void **buffer, int6
                                 int64_t begin, int64_t end) {
   struct work *work = mirror->work;
   struct image *image = vector_grow(&mirror->images, sizeof *image, 1, work->error);
-  /* With a byte to spare, the end of one image is not the start of another. */
-  char *host = image ? heap_reserve((size_t)size + 1, work->error) : NULL;
-  if (!host) return COLXCHG_OUT_OF_MEMORY;
-  *image = (struct image){(uintptr_t)host, size, *buffer};
+  /* It is aligned as the original is, and with a byte to spare, it never ends where another starts.
+   */
+  char *allocation = image ? heap_reserve((size_t)size + BLOCK_ALIGNMENT, work->error) : NULL;
+  if (!allocation) return COLXCHG_OUT_OF_MEMORY;
+  char *host = allocation + ((uintptr_t)*buffer - (uintptr_t)allocation) % BLOCK_ALIGNMENT;
+  *image = (struct image){allocation, (uintptr_t)host, size, *buffer};
   *buffer = host;
   return work_fetch(work, mirror->device, host + begin, image->original + begin, end - begin);
 }

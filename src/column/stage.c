@@ -4,6 +4,7 @@
 
 #include "column/move.h"
 #include "column/usm.h"
+#include "copy/copy.h"
 #include "core/integer.h"
 
 /* The results are only passing through, so they do not come from the caller's allocator. */
@@ -81,4 +82,24 @@ colxchg_status stage_to(struct work *work, struct stage stage, colxchg_column *c
   TRY(run_on_host(work, stage, column, out));
   for (int i = 0; i < stage.result_count; i++) TRY(send(work, target, &out[i]));
   return COLXCHG_OK;
+}
+
+colxchg_status stage_into(struct work *work, struct stage stage, colxchg_column *column,
+                          colxchg_column **into, colxchg_column **out) {
+  colxchg_column *destination = *into;
+  if (!device_is_oneapi(destination->device))
+    return stage_to(work, stage, column, destination->device, out);
+  struct strided usm, host;
+  struct memory *borrowed = NULL;
+  column_strided(destination, &usm);
+  column_strided(destination, &host);
+  strided_make_dense(&host);
+  host.device = DEVICE_CPU;
+  TRY(work_scratch(work, COLXCHG_DEVICE_CPU, host.count * host.element_size, &host.data));
+  TRY(work_wrap(work, DEVICE_CPU, 0, &borrowed));
+  TRY(column_of_tensor(work, &host, borrowed, false, into));
+  TRY(stage_to(work, stage, column, DEVICE_CPU, out));
+  *out = *into = destination;
+  TRY(work_write(work, destination->memory, DEVICE_CPU));
+  return copy_views(work, &usm, &host);
 }

@@ -1,5 +1,5 @@
 /* Runs an operation that knows only the CPU and CUDA on oneAPI columns, by way of the host. With
- * no oneAPI in the call, both functions just run it. */
+ * no oneAPI in the call, these functions just run it. */
 #pragma once
 
 #include "column/mirror.h"
@@ -22,3 +22,7 @@ colxchg_status stage_in_place(struct work *work, struct stage stage, enum mirror
 /* The results lie on `target`. The operation reads and shares only what the rows reach. */
 colxchg_status stage_to(struct work *work, struct stage stage, colxchg_column *column,
                         colxchg_device target, colxchg_column **out);
+/* stage_to, for an operation that writes all of `*into`, which it finds through its context. For
+ * oneAPI that is a stand-in on the host while it runs. */
+colxchg_status stage_into(struct work *work, struct stage stage, colxchg_column *column,
+                          colxchg_column **into, colxchg_column **out);

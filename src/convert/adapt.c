@@ -88,12 +88,19 @@ static colxchg_status drop_offset(struct adapting *adapting, enum layout layout,
                                    .limit = array->length});
 }
 
+/* Without its runtime, oneAPI is a device that only passes through. */
+static bool can_allocate(colxchg_device device) {
+  int32_t count = 0;
+  return device_is_oneapi(device) ? !oneapi_backend.count(&count, NULL)
+                                  : backend_of(device) != NULL;
+}
+
 static colxchg_status adapt(struct adapting *adapting, const struct type *type,
                             const struct path *path, struct array *array, struct array **out) {
   struct work *work = adapting->work;
   const enum layout layout = type->format.layout;
   const colxchg_device device = adapting->column->device;
-  if (layouts[layout].roles[1] == BUFFER_OFFSETS && !array->buffers[1] && device_is_cuda(device)) {
+  if (layouts[layout].roles[1] == BUFFER_OFFSETS && !array->buffers[1] && can_allocate(device)) {
     /* An empty array may come without its one offset, but may not leave so. */
     TRY(column_read(work, adapting->column));
     TRY(gather_chunks(work, type, path, device, device, 1, &array, true, &array));

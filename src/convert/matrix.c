@@ -2,6 +2,7 @@
 #include "convert/matrix.h"
 
 #include "column/move.h"
+#include "column/stage.h"
 #include "convert/to_arrow.h"
 #include "core/integer.h"
 #include "core/options.h"
@@ -122,15 +123,15 @@ static colxchg_status describe_fault(const struct matrix_plan *plan, int64_t fau
                                      : "fraction");
 }
 
-static colxchg_status make_matrix(struct matrix_plan *plan, colxchg_column *table,
-                                  const colxchg_matrix_options *given, colxchg_column **out) {
-  struct work *work = plan->work;
-  colxchg_matrix_options choices = {0};
-  TRY(read_choices(given, plan, &choices));
-  const colxchg_device target = choices.into ? choices.into->device : column_target(work, table);
-  if (work->options.device.type && !device_equal(work->options.device, target))
-    return FAIL(work->error, COLXCHG_INVALID, "the destination is on %s, not on %s; name no device",
-                device_label(target).text, device_label(work->options.device).text);
+struct request {
+  struct matrix_plan *plan;
+  colxchg_matrix_options choices;
+};
+
+static colxchg_status write_matrix(struct work *work, colxchg_column *table, colxchg_device target,
+                                   void *context, colxchg_column **out) {
+  struct matrix_plan *plan = ((struct request *)context)->plan;
+  const colxchg_matrix_options choices = ((struct request *)context)->choices;
   TRY(work_may_copy(work, COLXCHG_REASON_LAYOUT, "a matrix is a copy of its table"));
   TRY(move_within_reach(work, &table, target));
   TRY(work_bind(work, target, table->device));
@@ -150,6 +151,20 @@ static colxchg_status make_matrix(struct matrix_plan *plan, colxchg_column *tabl
   }
   if (plan->task.end && plan->task.column_count) TRY(matrix_run(plan, &view, &fault));
   return fault == INT64_MAX ? COLXCHG_OK : describe_fault(plan, fault);
+}
+
+static colxchg_status make_matrix(struct matrix_plan *plan, colxchg_column *table,
+                                  const colxchg_matrix_options *given, colxchg_column **out) {
+  struct work *work = plan->work;
+  struct request request = {plan};
+  const struct stage stage = {write_matrix, &request, 1};
+  TRY(read_choices(given, plan, &request.choices));
+  if (!request.choices.into) return stage_to(work, stage, table, column_target(work, table), out);
+  const colxchg_device target = request.choices.into->device;
+  if (work->options.device.type && !device_equal(work->options.device, target))
+    return FAIL(work->error, COLXCHG_INVALID, "the destination is on %s, not on %s; name no device",
+                device_label(target).text, device_label(work->options.device).text);
+  return stage_into(work, stage, table, &request.choices.into, out);
 }
 
 static colxchg_status to_matrix(colxchg_column *table, const colxchg_matrix_options *matrix,

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "column/move.h"
+#include "column/stage.h"
 #include "convert/matrix.h"
 #include "convert/to_arrow.h"
 #include "convert/to_tensor.h"
@@ -62,6 +63,10 @@ static void run_block(void *context, int64_t block) {
 static colxchg_status add_mask(struct work *work, colxchg_column *mask,
                                const struct strided *matrix, struct valid_task *task) {
   struct strided view;
+  struct mirror *mirror = NULL;
+  /* The mask is only read, so staging it is no copy for the policy to refuse. */
+  if (device_is_oneapi(mask->device) && device_is_cpu(matrix->device))
+    TRY(mirror_new(work, MIRROR_ROWS, &mask, &mirror));
   TRY(column_to_tensor(work, mask, matrix->device, &mask));
   TRY(as_matrix(work, "mask", &mask, &view));
   if (!dtype_equal(view.dtype, DTYPE_BOOL) || view.shape[0] != matrix->shape[0] ||
@@ -107,9 +112,9 @@ static colxchg_status take_column(struct work *work, const colxchg_column *matri
   return column_to_arrow(work, *out, view.device, false, out);
 }
 
-static colxchg_status make_table(struct work *work, colxchg_column *matrix,
-                                 const colxchg_table_options *choices, colxchg_column **out) {
-  const colxchg_device target = column_target(work, matrix);
+static colxchg_status make_table(struct work *work, colxchg_column *matrix, colxchg_device target,
+                                 void *context, colxchg_column **out) {
+  const colxchg_table_options *choices = context;
   struct strided view;
   TRY(move_prepare(work, &matrix, target));
   TRY(as_matrix(work, "matrix", &matrix, &view));
@@ -161,6 +166,7 @@ colxchg_status colxchg_from_matrix(colxchg_column *matrix, const colxchg_table_o
   struct work work;
   colxchg_column *made = NULL;
   TRY(work_begin(&work, options, error));
-  const colxchg_status status = make_table(&work, matrix, &choices, &made);
+  const colxchg_status status = stage_to(&work, (struct stage){make_table, &choices, 1}, matrix,
+                                         column_target(&work, matrix), &made);
   return column_deliver(&work, status, made, out);
 }

@@ -2,6 +2,7 @@
 #include "kernels/padded.h"
 
 #include "column/move.h"
+#include "column/stage.h"
 #include "convert/fill.h"
 #include "convert/tensor_type.h"
 #include "convert/to_arrow.h"
@@ -174,7 +175,6 @@ static colxchg_status open_lists(struct padding *padding, colxchg_column *lists)
   if (work->options.fill)
     TRY(fill_encode(work->options.fill, tensor.dtype, tensor.element_size,
                     (uint8_t *)&padding->task.fill, work->error));
-  padding->device = column_target(work, lists);
   padding->task.rows = lists->length;
   padding->task.offset_width = (int32_t)type->format.width;
   padding->task.holds_bits = type->children[0]->format.layout == LAYOUT_BOOL;
@@ -290,17 +290,23 @@ static colxchg_status flatten(struct padding *padding, colxchg_column *lists,
 }
 
 /* Pads with `choices`, and flattens without. */
+static colxchg_status pad_or_flatten(struct work *work, colxchg_column *lists,
+                                     colxchg_device target, void *choices, colxchg_column **out) {
+  struct padding padding = {.work = work, .device = target};
+  return choices ? pad(&padding, lists, choices, out) : flatten(&padding, lists, out);
+}
+
 static colxchg_status convert_lists(colxchg_column *lists, const colxchg_padded_options *choices,
                                     const colxchg_options *options, colxchg_column **out_values,
                                     colxchg_column **out_other, colxchg_error *error) {
   REQUIRE(error, lists);
   REQUIRE(error, out_values);
   struct work work;
-  struct padding padding = {.work = &work};
+  const struct stage stage = {pad_or_flatten, (void *)choices, 2};
   colxchg_column *made[2] = {NULL, NULL};
   TRY(work_begin(&work, options, error));
-  const colxchg_status status = work_commit(&work, choices ? pad(&padding, lists, choices, made)
-                                                           : flatten(&padding, lists, made));
+  const colxchg_status status =
+      work_commit(&work, stage_to(&work, stage, lists, column_target(&work, lists), made));
   if (!status) {
     colxchg_column_retain(*out_values = made[0]);
     colxchg_column_retain(*out_other = made[1]);
@@ -356,9 +362,10 @@ static colxchg_status make_lists(struct work *work, const colxchg_column *offset
   return column_of_chunks(work, type, items->device, 1, &array, out);
 }
 
-static colxchg_status unpad(struct work *work, colxchg_column *values, colxchg_column *mask,
-                            colxchg_column **out) {
-  struct padding padding = {.work = work, .device = column_target(work, values)};
+static colxchg_status unpad(struct work *work, colxchg_column *values, colxchg_device target,
+                            void *context, colxchg_column **out) {
+  colxchg_column *mask = context;
+  struct padding padding = {.work = work, .device = target};
   struct strided view, kept;
   TRY(work_may_copy(work, COLXCHG_REASON_LAYOUT, "lists are a copy of their padded rows"));
   TRY(read_dense(&padding, &values, &view));
@@ -399,6 +406,7 @@ colxchg_status colxchg_from_padded(colxchg_column *values, colxchg_column *mask,
   struct work work;
   colxchg_column *lists = NULL;
   TRY(work_begin(&work, options, error));
-  const colxchg_status status = unpad(&work, values, mask, &lists);
+  const colxchg_status status =
+      stage_to(&work, (struct stage){unpad, mask, 1}, values, column_target(&work, values), &lists);
   return column_deliver(&work, status, lists, out);
 }

@@ -31,8 +31,13 @@ static bool build(struct handle *handle) {
     return false;
   }
   /* A copy of a tensor would miss later writes. A column of no chunks has nothing to copy. */
-  const colxchg_options options = {.size = sizeof options,
-                                   .copy = chunks ? COLXCHG_COPY_NEVER : COLXCHG_COPY_IF_NEEDED};
+  colxchg_options options = {.size = sizeof options,
+                             .copy = chunks ? COLXCHG_COPY_NEVER : COLXCHG_COPY_IF_NEEDED};
+  /* Numba does not compile for oneAPI, so its functions read such a column on the host. */
+  if (colxchg_column_device(handle->column).type == COLXCHG_DEVICE_ONEAPI) {
+    options.device.type = COLXCHG_DEVICE_CPU;
+    if (!colxchg_column_view(handle->column)) options.copy = COLXCHG_COPY_IF_NEEDED;
+  }
   colxchg_lookup *lookup = NULL;
   colxchg_error error;
   colxchg_status status = COLXCHG_OK;
@@ -87,9 +92,13 @@ static PyObject *table(PyObject *Py_UNUSED(module), PyObject *args) {
   const struct handle *handle = with_lookup(column);
   if (!handle) return NULL;
   const int32_t device = colxchg_column_device(handle->column).type;
-  if (device == (stream ? COLXCHG_DEVICE_CPU : COLXCHG_DEVICE_CUDA))
+  const bool on_host = device == COLXCHG_DEVICE_CPU || device == COLXCHG_DEVICE_ONEAPI;
+  if (stream ? on_host : device == COLXCHG_DEVICE_CUDA)
     return PyErr_Format(PyExc_BufferError, "%s cannot read a column on %s; pass column.to('%s')",
-                        stream ? "a CUDA kernel" : "a CPU function", stream ? "the CPU" : "a GPU",
+                        stream ? "a CUDA kernel" : "a CPU function",
+                        !stream                        ? "a GPU"
+                        : device == COLXCHG_DEVICE_CPU ? "the CPU"
+                                                       : "oneAPI",
                         stream ? "cuda" : "cpu");
   if (!stream) call.options.device.type = COLXCHG_DEVICE_CPU;
   colxchg_status status = COLXCHG_OK;

@@ -105,6 +105,8 @@ TEST_ON_BOTH(every_string_is_read_as_bytes) {
 }
 
 TEST_ON_BOTH(corrupt_data_is_a_fault_and_is_not_followed) {
+  /* The move to the host refuses it before any function runs. */
+  if (device.type == COLXCHG_DEVICE_ONEAPI && producers_usm == COLXCHG_FLAG_USM_DEVICE) return;
   const struct node *lists[] = {NODE("+l", 2, 2, {NONE, I32(0, 1, 5)}, {INTS(4)}),
                                 NODE("+vl", 2, 3, {NONE, I32(0, -1), I32(1, 2)}, {INTS(4)}),
                                 NODE("+vL", 2, 3, {NONE, I64(0, 2), I64(1, INT64_MAX)}, {INTS(4)})};

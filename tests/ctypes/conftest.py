@@ -2,7 +2,11 @@ import native
 import pytest
 
 
-USM = {"device_usm": native.DEVICE_USM, "shared_usm": native.SHARED_USM, "host_usm": native.HOST_USM}
+USM = {
+    "device_usm": native.DEVICE_USM,
+    "shared_usm": native.SHARED_USM,
+    "host_usm": native.HOST_USM,
+}
 
 
 @pytest.fixture(params=["host", "gpu", "pinned", *USM, "usm_and_gpu"])

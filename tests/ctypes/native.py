@@ -9,7 +9,7 @@ CPU, CUDA, PINNED, MANAGED = (1, 0), (2, 0), (3, 0), (13, 0)
 # A third item is the flag for a kind of USM.
 DEVICE_USM, SHARED_USM, HOST_USM = (14, 0, 256), (14, 0, 512), (14, 0, 1024)
 NEVER, ALWAYS = 1, 2
-COUNT_NULLS, CUDF = 16, 32
+COUNT_NULLS, CUDF, PUSH_OFFSETS = 16, 32, 64
 VALIDITY = 1
 COMPILES, DISK_HITS = 0, 2
 

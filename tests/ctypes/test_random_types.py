@@ -33,6 +33,20 @@ def test_a_slice_survives_deep_copies(seed, route):
         assert result.to_pylist() == array.to_pylist(), kind
 
 
+@pytest.mark.parametrize("seed", SEEDS[:2])
+def test_an_export_is_adapted_where_it_lies(seed, route):
+    for draw, kind in drawn(seed):
+        array = draw_array(draw, kind, 20)
+        column = native.from_pyarrow(array).move(route[0]).slice(3, 15)
+        schema, exported = native.Schema(), native.DeviceArray()
+        options = native.options(flags=native.COUNT_NULLS | native.PUSH_OFFSETS)
+        pointers = native.c.byref(schema), native.c.byref(exported)
+        native.call("to_arrow_device", column, options, *pointers)
+        result = native.Column("from_arrow_device", *pointers, None).to_pyarrow()
+        schema.release(native.c.addressof(schema))
+        assert result.to_pylist() == array.to_pylist()[3:18], kind
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_chunks_join(seed, route):
     for draw, kind in drawn(seed):

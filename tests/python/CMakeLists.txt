@@ -15,5 +15,5 @@ colxchg_add_pytest(old_peers "${cache};PYTHONPATH=${COLXCHG_PACKAGE_ROOT}:${COLX
 colxchg_add_pytest(install "${cache}" test_install.py)
 set_tests_properties(python.install PROPERTIES COST 500)
 if(COLXCHG_WITH_CUDA)
-  colxchg_add_pytest(simulated "${simulated}" test_gpu_columns.py test_gpu_matrices.py)
+  colxchg_add_pytest(simulated "${simulated}" test_gpu_columns.py test_gpu_matrices.py test_oneapi.py)
 endif()

@@ -23,9 +23,7 @@ def reduce(column: Column, protocol: int) -> tuple[Any, ...]:
     return load, (bytes(header), payload, device, options)
 
 
-def load(
-    header: bytes, data: Any, device: Device, options: tuple[bool | None, int, Any]
-) -> Column:
+def load(header: bytes, data: Any, device: Device, options: tuple[bool | None, int, Any]) -> Column:
     """The column on the device that it came from, or on the CPU if this process lacks that."""
     copy, flags, fill = options
     if flags & ~sum(_arguments.FLAGS.values()):

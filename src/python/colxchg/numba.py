@@ -21,6 +21,7 @@ from ._numba_types import Rows, typeof
 __all__ = ["cuda_extension", "map_rows"]
 
 _CPU = _arguments.DEVICE_TYPES["cpu"]
+_ONEAPI = _arguments.DEVICE_TYPES["oneapi"]
 _DTYPE_CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
 # Whole warps, since each makes a word of the bitmap.
 _BLOCK_THREADS = 256
@@ -119,10 +120,14 @@ def map_rows(
         is cast to `dtype`, or None for a null. It is compiled once for each schema and dtype.
     column: a Column, or anything that `from_arrow` takes. The result has the same chunks.
     stream: the CUDA stream to run on. The call returns when the work is done.
+
+    A column on oneAPI is mapped on the host, and its result moved back.
     """
     if not callable(function):
         raise TypeError(f"function is {function!r}; pass a function of one row")
     rows = column if isinstance(column, Column) else _native.from_arrow(column)
+    if rows.__dlpack_device__()[0] == _ONEAPI:
+        return map_rows(function, rows.to("cpu", stream=stream), dtype).to(rows.device)
     chunks = rows.chunks if rows.chunk_count > 1 else [rows]
     view = typeof(chunks[0])
     kind, gpu = rows.__dlpack_device__()
