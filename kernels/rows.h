@@ -7,7 +7,7 @@
 enum { COLXCHG_FAULT_KINDS = 8 };
 
 struct colxchg_rows_task {
-  const colxchg_table *table;
+  const colxchg_node_table *table;
   void *values;
   uint32_t *validity;
   uint64_t *fault;   /* the least of row * COLXCHG_FAULT_KINDS + fault */

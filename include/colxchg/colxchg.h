@@ -379,8 +379,9 @@ colxchg_status colxchg_column_join(colxchg_column *column, const colxchg_options
 colxchg_status colxchg_column_validate(colxchg_column *column, const colxchg_options *options,
                                        colxchg_error *error);
 
-/* Text for people, such as "list<int32>" and "[[1, 2], null, ...]", whose wording may change. It is
- * terminated, and ends in "..." if `size`, at least 4, cuts it short. */
+/* Text for people, such as "list<int32>" and "[[1, 2], null, ...]", whose wording may change,
+ * except that a tensor's type is the name of its dtype. It is terminated, and ends in "..." if
+ * `size`, at least 4, cuts it short. */
 colxchg_status colxchg_column_describe_type(const colxchg_column *column, char *out, uint64_t size,
                                             colxchg_error *error);
 /* Only the first few rows are moved to the host, and checked. Blocks. */
@@ -564,7 +565,7 @@ void colxchg_stream_release(colxchg_stream *stream);
 /* A column flattened into one table on its device, for compiled functions. <colxchg/lookup.h> has
  * the table's layout and its accessors. A lookup keeps the column's memory alive. */
 typedef struct colxchg_lookup colxchg_lookup;
-struct colxchg_table;
+struct colxchg_node_table;
 struct colxchg_node;
 
 /* The lookup of the column's Arrow form, which is shared, moved or joined as for an Arrow export.
@@ -573,7 +574,7 @@ struct colxchg_node;
 colxchg_status colxchg_lookup_from_column(colxchg_column *column, const colxchg_options *options,
                                           colxchg_lookup **out, colxchg_error *error);
 /* The table, at an address on the column's device; NULL for NULL. */
-const struct colxchg_table *colxchg_lookup_table(const colxchg_lookup *lookup);
+const struct colxchg_node_table *colxchg_lookup_table(const colxchg_lookup *lookup);
 /* A host copy of a node, for code generators; NULL if there is no such node. Its field's name goes
  * to `out_name`, which may be NULL. Both last as long as the lookup. */
 const struct colxchg_node *colxchg_lookup_node(const colxchg_lookup *lookup, int64_t index,

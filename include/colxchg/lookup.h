@@ -2,7 +2,9 @@
  *
  * No accessor reads outside the column's buffers. One that cannot answer stores a COLXCHG_FAULT_ in
  * the caller's fault word, unless an earlier one is there, and gives zero, an empty range or a null
- * item. So a function may run to its end, and its caller looks at the word once. */
+ * item. So a function may run to its end, and its caller looks at the word once.
+ *
+ * Names that start with colxchg_detail_ serve the accessors, and may change. */
 #ifndef COLXCHG_LOOKUP_H
 #define COLXCHG_LOOKUP_H
 
@@ -76,11 +78,11 @@ typedef struct colxchg_node {
 } colxchg_node;
 
 /* The other nodes follow the root, breadth first. */
-typedef struct colxchg_table {
+typedef struct colxchg_node_table {
   int64_t version;
   int64_t node_count;
   colxchg_node root;
-} colxchg_table;
+} colxchg_node_table;
 
 /* One slot of a node, or a null that has none if `slot` is negative. */
 typedef struct colxchg_item {
@@ -102,7 +104,7 @@ typedef struct colxchg_bytes {
 } colxchg_bytes;
 
 /* Gives `holds`, and records the fault if it is false. */
-COLXCHG_FUNCTION bool colxchg_require(bool holds, int32_t *fault, int32_t code) {
+COLXCHG_FUNCTION bool colxchg_detail_require(bool holds, int32_t *fault, int32_t code) {
   if (!holds && *fault == COLXCHG_FAULT_NONE) *fault = code;
   return holds;
 }
@@ -116,7 +118,7 @@ COLXCHG_FUNCTION bool colxchg_require(bool holds, int32_t *fault, int32_t code) 
 #endif
 
 /* Entry `index` of a buffer of signed integers. It checks nothing. */
-COLXCHG_FUNCTION int64_t colxchg_entry(const uint8_t *base, int32_t width, int64_t index) {
+COLXCHG_FUNCTION int64_t colxchg_detail_entry(const uint8_t *base, int32_t width, int64_t index) {
   int16_t narrow = 0;
   int32_t middle = 0;
   int64_t wide = 0;
@@ -128,14 +130,15 @@ COLXCHG_FUNCTION int64_t colxchg_entry(const uint8_t *base, int32_t width, int64
   }
 }
 
-COLXCHG_FUNCTION bool colxchg_bit(const uint8_t *bits, int64_t index) {
+COLXCHG_FUNCTION bool colxchg_detail_bit(const uint8_t *bits, int64_t index) {
   return bits[index >> 3] >> (index & 7) & 1;
 }
 
 /* The rows of a table. `fault` must be zero at first, and belongs to one thread. */
-COLXCHG_FUNCTION colxchg_range colxchg_rows(const colxchg_table *table, int32_t *fault) {
+COLXCHG_FUNCTION colxchg_range colxchg_rows(const colxchg_node_table *table, int32_t *fault) {
   colxchg_range rows = {&table->root, fault, 0, 0};
-  if (colxchg_require(table->version == COLXCHG_LOOKUP_VERSION, fault, COLXCHG_FAULT_VERSION))
+  if (colxchg_detail_require(table->version == COLXCHG_LOOKUP_VERSION, fault,
+                             COLXCHG_FAULT_VERSION))
     rows.length = table->root.length;
   return rows;
 }
@@ -144,15 +147,16 @@ COLXCHG_FUNCTION colxchg_range colxchg_rows(const colxchg_table *table, int32_t 
 COLXCHG_FUNCTION colxchg_item colxchg_at(colxchg_range range, int64_t index) {
   colxchg_item item = {range.node, range.fault, -1};
   if (index < 0) index += range.length;
-  if (colxchg_require(index >= 0 && index < range.length, range.fault, COLXCHG_FAULT_INDEX))
+  if (colxchg_detail_require(index >= 0 && index < range.length, range.fault, COLXCHG_FAULT_INDEX))
     item.slot = range.start + index;
   return item;
 }
 
 /* `length` items from `start`, which must all exist. */
 COLXCHG_FUNCTION colxchg_range colxchg_slice(colxchg_range range, int64_t start, int64_t length) {
-  const bool fits = colxchg_require(start >= 0 && length >= 0 && length <= range.length - start,
-                                    range.fault, COLXCHG_FAULT_INDEX);
+  const bool fits =
+      colxchg_detail_require(start >= 0 && length >= 0 && length <= range.length - start,
+                             range.fault, COLXCHG_FAULT_INDEX);
   range.start += fits ? start : 0;
   range.length = fits ? length : 0;
   return range;
@@ -162,21 +166,22 @@ COLXCHG_FUNCTION colxchg_range colxchg_slice(colxchg_range range, int64_t start,
 COLXCHG_FUNCTION bool colxchg_is_null(colxchg_item item) {
   const colxchg_node *node = item.node;
   return item.slot < 0 || node->kind == COLXCHG_NODE_NULL ||
-         (node->validity && !colxchg_bit(node->validity, node->first_bit + item.slot));
+         (node->validity && !colxchg_detail_bit(node->validity, node->first_bit + item.slot));
 }
 
 /* Whether the item has a value, in a node that `suits` the accessor; a fault if not. */
-COLXCHG_FUNCTION bool colxchg_readable(colxchg_item item, bool suits) {
-  return colxchg_require(suits, item.fault, COLXCHG_FAULT_TYPE) &&
-         colxchg_require(!colxchg_is_null(item), item.fault, COLXCHG_FAULT_NULL);
+COLXCHG_FUNCTION bool colxchg_detail_readable(colxchg_item item, bool suits) {
+  return colxchg_detail_require(suits, item.fault, COLXCHG_FAULT_TYPE) &&
+         colxchg_detail_require(!colxchg_is_null(item), item.fault, COLXCHG_FAULT_NULL);
 }
 
 /* A field of a struct, by its position. That of a null struct is null. */
 COLXCHG_FUNCTION colxchg_item colxchg_field(colxchg_item item, int32_t index) {
   const colxchg_node *node = item.node;
   colxchg_item field = {node, item.fault, -1};
-  if (colxchg_require(node->kind == COLXCHG_NODE_STRUCT, item.fault, COLXCHG_FAULT_TYPE) &&
-      colxchg_require(index >= 0 && index < node->child_count, item.fault, COLXCHG_FAULT_INDEX)) {
+  if (colxchg_detail_require(node->kind == COLXCHG_NODE_STRUCT, item.fault, COLXCHG_FAULT_TYPE) &&
+      colxchg_detail_require(index >= 0 && index < node->child_count, item.fault,
+                             COLXCHG_FAULT_INDEX)) {
     field.node = node + node->child + index;
     if (!colxchg_is_null(item)) field.slot = item.slot;
   }
@@ -187,39 +192,41 @@ COLXCHG_FUNCTION colxchg_item colxchg_field(colxchg_item item, int32_t index) {
 COLXCHG_FUNCTION colxchg_item colxchg_decode(colxchg_item item) {
   const colxchg_node *node = item.node;
   colxchg_item value = {node, item.fault, -1};
-  if (!colxchg_require(node->kind == COLXCHG_NODE_DICTIONARY, item.fault, COLXCHG_FAULT_TYPE))
+  if (!colxchg_detail_require(node->kind == COLXCHG_NODE_DICTIONARY, item.fault,
+                              COLXCHG_FAULT_TYPE))
     return value;
   value.node += node->child;
   if (colxchg_is_null(item)) return value;
-  const uint64_t index = (uint64_t)colxchg_entry(node->values, node->width, item.slot) &
+  const uint64_t index = (uint64_t)colxchg_detail_entry(node->values, node->width, item.slot) &
                          ~(uint64_t)0 >> (64 - 8 * node->width);
-  if (colxchg_require(index < (uint64_t)node->limit, item.fault, COLXCHG_FAULT_CORRUPT))
+  if (colxchg_detail_require(index < (uint64_t)node->limit, item.fault, COLXCHG_FAULT_CORRUPT))
     value.slot = (int64_t)index;
   return value;
 }
 
-COLXCHG_FUNCTION bool colxchg_spans(colxchg_item item, int64_t start, int64_t end, int64_t limit) {
-  return colxchg_require(start >= 0 && start <= end && end <= limit, item.fault,
-                         COLXCHG_FAULT_CORRUPT);
+COLXCHG_FUNCTION bool colxchg_detail_spans(colxchg_item item, int64_t start, int64_t end,
+                                           int64_t limit) {
+  return colxchg_detail_require(start >= 0 && start <= end && end <= limit, item.fault,
+                                COLXCHG_FAULT_CORRUPT);
 }
 
 /* The items of a list of any kind. Those of a map are structs of a key and a value. */
 COLXCHG_FUNCTION colxchg_range colxchg_list(colxchg_item item) {
   const colxchg_node *node = item.node;
   colxchg_range items = {node, item.fault, 0, 0};
-  if (!colxchg_readable(item,
-                        node->kind >= COLXCHG_NODE_LIST && node->kind <= COLXCHG_NODE_FIXED_LIST))
+  if (!colxchg_detail_readable(item, node->kind >= COLXCHG_NODE_LIST &&
+                                         node->kind <= COLXCHG_NODE_FIXED_LIST))
     return items;
   int64_t start = item.slot * node->width, end = start + node->width;
   if (node->kind != COLXCHG_NODE_FIXED_LIST) {
-    start = colxchg_entry(node->values, node->width, item.slot);
+    start = colxchg_detail_entry(node->values, node->width, item.slot);
     end = node->kind == COLXCHG_NODE_LIST
-              ? colxchg_entry(node->values, node->width, item.slot + 1)
+              ? colxchg_detail_entry(node->values, node->width, item.slot + 1)
               : (int64_t)((uint64_t)start +
-                          (uint64_t)colxchg_entry(node->extra, node->width, item.slot));
+                          (uint64_t)colxchg_detail_entry(node->extra, node->width, item.slot));
   }
   items.node += node->child;
-  if (colxchg_spans(item, start, end, node->limit)) {
+  if (colxchg_detail_spans(item, start, end, node->limit)) {
     items.start = start;
     items.length = end - start;
   }
@@ -230,29 +237,30 @@ COLXCHG_FUNCTION colxchg_range colxchg_list(colxchg_item item) {
 COLXCHG_FUNCTION colxchg_bytes colxchg_string(colxchg_item item) {
   const colxchg_node *node = item.node;
   colxchg_bytes found = {0, 0}, buffer = {node->values, 0};
-  if (!colxchg_readable(item, node->kind >= COLXCHG_NODE_FIXED_BYTES &&
-                                  node->kind <= COLXCHG_NODE_BYTES_VIEW))
+  if (!colxchg_detail_readable(item, node->kind >= COLXCHG_NODE_FIXED_BYTES &&
+                                         node->kind <= COLXCHG_NODE_BYTES_VIEW))
     return found;
   int64_t start = item.slot * node->width, end = start + node->width;
   buffer.length = end;
   if (node->kind == COLXCHG_NODE_BYTES) {
-    start = colxchg_entry(node->values, node->width, item.slot);
-    end = colxchg_entry(node->values, node->width, item.slot + 1);
+    start = colxchg_detail_entry(node->values, node->width, item.slot);
+    end = colxchg_detail_entry(node->values, node->width, item.slot + 1);
     buffer.data = node->extra;
     /* Without a buffer the strings must be empty, wherever their offsets point. */
-    buffer.length = node->extra ? colxchg_entry(node->values, node->width, node->limit) : start;
+    buffer.length =
+        node->extra ? colxchg_detail_entry(node->values, node->width, node->limit) : start;
   } else if (node->kind == COLXCHG_NODE_BYTES_VIEW) {
     const uint8_t *view = node->values + start;
-    const int64_t size = colxchg_entry(view, 4, 0), index = colxchg_entry(view, 4, 2);
+    const int64_t size = colxchg_detail_entry(view, 4, 0), index = colxchg_detail_entry(view, 4, 2);
     start += 4;
     if (size > 12) {
-      if (!colxchg_spans(item, index, index + 1, node->limit)) return found;
+      if (!colxchg_detail_spans(item, index, index + 1, node->limit)) return found;
       buffer = ((const colxchg_bytes *)(const void *)node->extra)[index];
-      start = colxchg_entry(view, 4, 3);
+      start = colxchg_detail_entry(view, 4, 3);
     }
     end = start + size;
   }
-  if (colxchg_spans(item, start, end, buffer.length) && end > start) {
+  if (colxchg_detail_spans(item, start, end, buffer.length) && end > start) {
     found.data = buffer.data + start;
     found.length = end - start;
   }
@@ -260,16 +268,16 @@ COLXCHG_FUNCTION colxchg_bytes colxchg_string(colxchg_item item) {
 }
 
 COLXCHG_FUNCTION bool colxchg_bool(colxchg_item item) {
-  return colxchg_readable(item, item.node->kind == COLXCHG_NODE_BOOL) &&
-         colxchg_bit(item.node->values, item.node->first_bit + item.slot);
+  return colxchg_detail_readable(item, item.node->kind == COLXCHG_NODE_BOOL) &&
+         colxchg_detail_bit(item.node->values, item.node->first_bit + item.slot);
 }
 
 /* Each of these reads exactly its own type. */
 #define COLXCHG_NUMBER(name, type, node_kind)                                                      \
   COLXCHG_FUNCTION type name(colxchg_item item) {                                                  \
     type value = 0;                                                                                \
-    if (colxchg_readable(item,                                                                     \
-                         item.node->kind == (node_kind) && item.node->width == sizeof value))      \
+    if (colxchg_detail_readable(item, item.node->kind == (node_kind) &&                            \
+                                          item.node->width == sizeof value))                       \
       COLXCHG_LOAD(type, value, item.node->values, item.slot);                                     \
     return value;                                                                                  \
   }

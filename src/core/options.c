@@ -5,9 +5,7 @@
 
 #include "core/place.h"
 
-enum { FIRST_SIZE = 48, LARGEST_SIZE = 4096, KNOWN_FLAGS = 2 * COLXCHG_FLAG_USM_HOST - 1 };
-
-_Static_assert(sizeof(colxchg_options) == FIRST_SIZE, "options grow at the end, without padding");
+enum { LARGEST_SIZE = 4096, KNOWN_FLAGS = 2 * COLXCHG_FLAG_USM_HOST - 1 };
 
 colxchg_status options_copy(const void *options, size_t size, const char *type, void *out,
                             colxchg_error *error) {

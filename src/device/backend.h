@@ -82,8 +82,8 @@ struct backend {
 
 extern const struct backend host_backend, cuda_backend, oneapi_backend;
 
-/* Frees the blocks that the host keeps for reuse. */
-void host_trim(void);
+/* Frees the blocks that the host keeps for reuse, and says whether there were any. */
+bool host_trim(void);
 
 /* NULL for a device that only passes through. */
 const struct backend *backend_of(colxchg_device device);

@@ -23,8 +23,14 @@ static struct block *take_spare(int64_t size) {
   return NULL;
 }
 
-void host_trim(void) {
-  for (int i = 0; i < SPARE_COUNT; i++) heap_free(atomic_exchange(&spares[i], NULL));
+bool host_trim(void) {
+  bool any = false;
+  for (int i = 0; i < SPARE_COUNT; i++) {
+    struct block *block = atomic_exchange(&spares[i], NULL);
+    any |= block != NULL;
+    heap_free(block);
+  }
+  return any;
 }
 
 static colxchg_status count(int32_t *out, colxchg_error *error) {
@@ -38,11 +44,10 @@ static colxchg_status allocate(struct queue *queue, int32_t type, int64_t size, 
   (void)queue;
   const int64_t alignment = size >= SMALLEST_HUGE_BLOCK ? HUGE_PAGE : BLOCK_ALIGNMENT;
   if (alignment == HUGE_PAGE && (*out = take_spare(size))) return COLXCHG_OK;
-  struct block *block = heap_reserve(sizeof *block + (size_t)(alignment + size), error);
-  if (!block) {
-    host_trim();
-    return COLXCHG_OUT_OF_MEMORY;
-  }
+  const size_t whole = sizeof(struct block) + (size_t)(alignment + size);
+  struct block *block = heap_reserve(whole, error);
+  if (!block && host_trim()) block = heap_reserve(whole, error);
+  if (!block) return COLXCHG_OUT_OF_MEMORY;
   char *data = (char *)(block + 1) + (-(uintptr_t)(block + 1) & (uintptr_t)(alignment - 1));
   if (alignment == HUGE_PAGE) madvise(data, (size_t)(size / HUGE_PAGE * HUGE_PAGE), MADV_HUGEPAGE);
   *block = (struct block){.data = data, .size = size, .type = type};

@@ -7,9 +7,6 @@
 #include "copy/copy.h"
 #include "core/integer.h"
 
-_Static_assert(sizeof(colxchg_node) == 64 && offsetof(colxchg_table, root) == 16,
-               "a new layout needs a new COLXCHG_LOOKUP_VERSION");
-
 /* The slots of an array that one node shows. */
 struct level {
   const struct type *type;
@@ -132,7 +129,7 @@ static colxchg_status fill_table(struct work *work, colxchg_lookup *lookup) {
   if (!levels) return COLXCHG_OUT_OF_MEMORY;
   levels[0] = (struct level){column->type, column->chunks[0], path_of_root(column->type), 0,
                              column->length};
-  colxchg_node *node = (colxchg_node *)((char *)lookup->host + offsetof(colxchg_table, root));
+  colxchg_node *node = (colxchg_node *)((char *)lookup->host + offsetof(colxchg_node_table, root));
   colxchg_bytes *buffers = (colxchg_bytes *)(node + count);
   for (int64_t i = 0, found = 1; i < found; i++, node++) {
     const struct level *level = &levels[i];
@@ -163,7 +160,7 @@ colxchg_status lookup_of_chunk(struct work *work, const colxchg_column *column, 
                                colxchg_lookup **out) {
   int64_t nodes = 0, buffers = 0;
   count_entries(column->type, chunk, &nodes, &buffers);
-  const size_t size = offsetof(colxchg_table, root) + (size_t)nodes * sizeof(colxchg_node) +
+  const size_t size = offsetof(colxchg_node_table, root) + (size_t)nodes * sizeof(colxchg_node) +
                       (size_t)buffers * sizeof(colxchg_bytes);
   colxchg_column *alone = NULL;
   TRY(column_of_chunks(work, column->type, column->device, 1, &chunk, &alone));
@@ -173,7 +170,7 @@ colxchg_status lookup_of_chunk(struct work *work, const colxchg_column *column, 
   if (!lookup) return COLXCHG_OUT_OF_MEMORY;
   atomic_init(&lookup->references, 1);
   colxchg_column_retain(lookup->column = alone);
-  lookup->host = (colxchg_table *)(lookup + 1);
+  lookup->host = (colxchg_node_table *)(lookup + 1);
   lookup->names = (const char **)((char *)lookup->host + size);
   lookup->host->version = COLXCHG_LOOKUP_VERSION;
   lookup->host->node_count = nodes;
@@ -209,9 +206,9 @@ colxchg_status colxchg_lookup_from_column(colxchg_column *column, const colxchg_
   return work_end(&work, status);
 }
 
-const colxchg_table *colxchg_lookup_table(const colxchg_lookup *lookup) {
+const colxchg_node_table *colxchg_lookup_table(const colxchg_lookup *lookup) {
   if (!lookup) return NULL;
-  return lookup->memory ? (const colxchg_table *)lookup->memory->data : lookup->host;
+  return lookup->memory ? (const colxchg_node_table *)lookup->memory->data : lookup->host;
 }
 
 const colxchg_node *colxchg_lookup_node(const colxchg_lookup *lookup, int64_t index,

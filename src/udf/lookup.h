@@ -7,10 +7,10 @@
 
 struct colxchg_lookup {
   reference_count references;
-  colxchg_column *column; /* in Arrow form, and one chunk */
-  colxchg_table *host;    /* the table as it was built */
-  const char **names;     /* of each node */
-  struct memory *memory;  /* the table on the column's device, or NULL on the CPU */
+  colxchg_column *column;   /* in Arrow form, and one chunk */
+  colxchg_node_table *host; /* the table as it was built */
+  const char **names;       /* of each node */
+  struct memory *memory;    /* the table on the column's device, or NULL on the CPU */
 };
 
 /* The lookup of a chunk of `column`. It belongs to the work, and is ready in its order. */

@@ -154,7 +154,7 @@ TEST(a_held_lookup_keeps_its_column_until_the_stream_is_done) {
   OK(colxchg_lookup_from_column(column, NULL, &lookup, &error));
   OK(colxchg_trim(&error));
   const int before = releases;
-  colxchg_table *seen = gpu_allocate(COLXCHG_DEVICE_CUDA_HOST, sizeof *seen);
+  colxchg_node_table *seen = gpu_allocate(COLXCHG_DEVICE_CUDA_HOST, sizeof *seen);
   OK(colxchg_lookup_wait(lookup, OPTIONS(.stream = stream), &error));
   gpu_stream_delay(stream);
   gpu_stream_copy(stream, seen, colxchg_lookup_table(lookup), sizeof *seen);

@@ -142,6 +142,28 @@ TEST(a_wide_table_takes_one_allocation_and_a_few_transfers) {
   colxchg_column_release(child);
 }
 
+TEST_ON_BOTH(an_offset_is_pushed_into_the_items_with_its_bitmap_shifted) {
+  colxchg_column *pairs = sliced(
+      column_of_node(NODE("+w:2", 12, 1, {U8(0xb7, 0x0d)}, {INTS(24)}, .null_count = 3), device), 3,
+      8);
+  struct ArrowDeviceArray array;
+  uint8_t bitmap = 0;
+  OK(colxchg_to_arrow_device(pairs, OPTIONS(.flags = COLXCHG_FLAG_PUSH_OFFSETS), NULL, &array,
+                             &error));
+  assert_int_equal(array.array.offset, 0);
+  assert_int_equal(array.array.children[0]->offset, 6);
+  assert_int_equal(array.array.children[0]->length, 16);
+  gpu_copy_on(device.type, &bitmap, array.array.buffers[0], 1);
+  assert_int_equal(bitmap, 0xb6);
+  array.array.release(&array.array);
+  OK(colxchg_to_arrow_device(
+      pairs, OPTIONS(.flags = COLXCHG_FLAG_PUSH_OFFSETS, .copy = COLXCHG_COPY_NEVER), NULL, &array,
+      &error));
+  assert_int_equal(array.array.offset, 3);
+  array.array.release(&array.array);
+  colxchg_column_release(pairs);
+}
+
 TEST_ON_BOTH(the_export_for_cudf_refuses_what_cudf_would_lose) {
   const struct node *nullable = NODE("i", 3, 2, {U8(5), counting(3)}, .null_count = 1);
   const colxchg_options *cudf = OPTIONS(.flags = COLXCHG_FLAG_CUDF);
@@ -177,6 +199,7 @@ int main(void) {
       BOTH(a_join_refuses_to_overflow_or_to_reorder),
       BOTH(a_slice_moves_only_what_it_reaches),
       cmocka_unit_test(a_wide_table_takes_one_allocation_and_a_few_transfers),
+      BOTH(an_offset_is_pushed_into_the_items_with_its_bitmap_shifted),
       BOTH(the_export_for_cudf_refuses_what_cudf_would_lose),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -12,6 +12,7 @@ endfunction()
 
 colxchg_add_pytest(package "${cache}" . --ignore test_install.py)
 colxchg_add_pytest(old_peers "${cache};PYTHONPATH=${COLXCHG_PACKAGE_ROOT}:${COLXCHG_OLD_PEERS}" test_table_peers.py)
+colxchg_add_pytest(abi "${cache}" ../abi)
 colxchg_add_pytest(install "${cache}" test_install.py)
 set_tests_properties(python.install PROPERTIES COST 500)
 if(COLXCHG_WITH_CUDA)

@@ -92,7 +92,7 @@ def test_the_accessors_compile_under_nvcc(tmp_path):
     source = tmp_path / "kernel.cu"
     source.write_text("""
         #include "dimuon_row.h"
-        __global__ void masses(const colxchg_table *table, int32_t *faults, float *out) {
+        __global__ void masses(const colxchg_node_table *table, int32_t *faults, float *out) {
           const int row = threadIdx.x;
           map_row(colxchg_at(colxchg_rows(table, faults + row), row), out + row);
         }""")

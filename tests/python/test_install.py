@@ -25,13 +25,14 @@ except ImportError as error:
 """
 # The optimiser has no part in packaging, and takes most of a build's time.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | {
-    "SKBUILD_CMAKE_BUILD_TYPE": "None"
+    "SKBUILD_CMAKE_BUILD_TYPE": "None",
+    "PIP_COMPILE": "0",
 }
 
 
-def run(*command, cwd):
+def run(*command, cwd, **variables):
     result = subprocess.run(
-        command, cwd=cwd, env=ENVIRONMENT, capture_output=True, text=True, check=False
+        command, cwd=cwd, env=ENVIRONMENT | variables, capture_output=True, text=True, check=False
     )
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
@@ -46,39 +47,57 @@ def _index(tmp_path_factory):
 
 
 @pytest.fixture
-def clone(tmp_path):
-    folder = tmp_path / "clone"
-    folder.mkdir()
+def clone(tmp_path_factory):
+    """Always in one place, so that one build can start from the objects of another."""
+    folder = tmp_path_factory.getbasetemp() / "outside" / "clone"
+    shutil.rmtree(folder.parent, ignore_errors=True)
+    folder.mkdir(parents=True)
     for name in SOURCES:
         (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, folder / name)
     return folder
 
 
-def install_and_use(requirement, clone):
+def kept_build(clone):
+    return {"SKBUILD_BUILD_DIR": str(clone.parents[1] / "build")}
+
+
+def install_and_use(requirement, clone, **variables):
     outside = clone.parent
     python = outside / "environment" / "bin" / "python"
     run(sys.executable, "-m", "venv", "--without-pip", outside / "environment", cwd=outside)
-    run(sys.executable, "-m", "pip", "--python", python, "install", requirement, cwd=clone)
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        python,
+        "install",
+        requirement,
+        cwd=clone,
+        **variables,
+    )
     shutil.rmtree(clone)
     assert "numpy; install it" in run(python, "-c", USE, cwd=outside)
     assert "kernel cache" in run(python, "-m", "colxchg", cwd=outside)
 
 
 def test_pip_installs_a_clone(clone):
-    install_and_use(".", clone)
+    install_and_use(".", clone, **kept_build(clone))
 
 
-def test_pip_installs_from_git(clone):
+def test_pip_installs_from_git_for_the_host_alone(clone):
     if not shutil.which("git"):
         pytest.skip("git is not installed")
     author = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
     for command in (["init"], ["add", "."], [*author, "commit", "--no-verify", "-m", "Sources"]):
         run("git", *command, cwd=clone)
-    install_and_use(f"git+file://{clone}", clone)
+    install_and_use(
+        f"git+file://{clone}", clone, CMAKE_ARGS="-DCOLXCHG_CUDA=OFF -DCOLXCHG_ONEAPI=OFF"
+    )
 
 
 def test_a_wheel_has_the_stable_abi_and_installs(clone):
-    run(sys.executable, "-m", "pip", "wheel", "-w", "..", ".", cwd=clone)
+    run(sys.executable, "-m", "pip", "wheel", "-w", "..", ".", cwd=clone, **kept_build(clone))
     (wheel,) = clone.parent.glob("colxchg-*-cp311-abi3-*.whl")
     with zipfile.ZipFile(wheel) as archive:
         names = set(archive.namelist())

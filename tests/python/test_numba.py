@@ -297,8 +297,10 @@ def test_a_tensor_is_read_in_place():
     assert rows(map_rows(last, column, float)) == [1, 3, 5]
     matrix[0, 1] = 9
     assert rows(map_rows(last, column, float)) == [9, 3, 5]
-    with pytest.raises(BufferError, match="strides"):
-        map_rows(last, colxchg.from_dlpack(matrix.T), float)
+    transposed = colxchg.from_dlpack(matrix.T)
+    assert rows(map_rows(last, transposed, float)) == [4, 5]
+    with pytest.raises((BufferError, numba.TypingError), match="strides"):
+        numba.njit(lambda rows: len(rows))(transposed)
 
 
 @pytest.mark.parametrize("name", REFUSED)
@@ -329,3 +331,26 @@ import colxchg.numba
 print('numba.cuda' in sys.modules)
 """
     assert run_python(script).split() == ["False", "False"]
+
+
+def same(row):
+    return row
+
+
+@on_both
+@pytest.mark.parametrize(
+    ("source", "dtype", "held", "lost"),
+    [
+        ("int64", "int8", [-128, 127], [128, -129]),
+        ("int8", "uint64", [0, 127], [-1]),
+        ("uint64", "int64", [2**63 - 1], [2**63]),
+        ("float64", "int64", [-(2.0**63), 3.0], [2.0**63, 0.5, np.nan]),
+        ("float32", "uint8", [0.0, 255.0], [-1.0, 256.0]),
+    ],
+)
+def test_a_result_that_an_integer_cannot_hold_raises(device, source, dtype, held, lost):
+    result = map_rows(same, pa.array([*held, None], source), dtype, device=device)
+    assert result.device.startswith(device) and list(result) == [*held, None]
+    for value in lost:
+        with pytest.raises(ValueError, match="cannot hold"):
+            map_rows(same, pa.array([value], source), dtype, device=device)

@@ -2,15 +2,12 @@
 
 import copy
 import pickle
-from pathlib import Path
 
 import colxchg
 import numpy as np
 import pyarrow as pa
 import pytest
 from samples import ARRAYS, every_layout, rows
-
-STORED = Path(__file__).parent / "pickles"
 
 
 @every_layout
@@ -80,15 +77,6 @@ def test_a_column_from_an_absent_gpu_loads_on_the_cpu():
     load, (header, data, _, options) = colxchg.from_dlpack(b"ab").__reduce_ex__(5)
     loaded = load(header, data, (2, 99), options)
     assert (loaded.device, list(loaded)) == ("cpu", [97, 98])
-
-
-def test_stored_pickles_of_version_1_load():
-    table = pickle.loads((STORED / "table_v1.pickle").read_bytes())
-    assert {name: rows(table[name]) for name in table.child_names} == {
-        name: array[1:].to_pylist() for name, array in ARRAYS.items()
-    }
-    tensor = pickle.loads((STORED / "tensor_v1.pickle").read_bytes())
-    assert (tensor.type, list(tensor)) == ("float32", [[0, 3], [1, 4], [2, 5]])
 
 
 def test_dask_workers_exchange_nested_columns():

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Iterable
+from types import EllipsisType
 from typing import Any, SupportsFloat, TypeAlias
 
 from . import _sycl
@@ -27,7 +29,33 @@ _SYCL_QUEUE = 128
 FLAGS = {"share_read_only": 4, "bool8": 8, "count_nulls": 16, "cudf": 32, "push_offsets": 64}
 POLICIES = (None, False, True)
 
+# The dtypes of new numbers, with DLPack's codes, bits and lanes.
+DTYPES = {
+    **{f"int{bits}": (0, bits, 1) for bits in (8, 16, 32, 64)},
+    **{f"uint{bits}": (1, bits, 1) for bits in (8, 16, 32, 64)},
+    **{f"float{bits}": (2, bits, 1) for bits in (16, 32, 64)},
+    "bfloat16": (4, 16, 1),
+    "bool": (6, 8, 1),
+}
+_PYARROW_FLOATS = {"halffloat": "float16", "float": "float32", "double": "float64"}
+
 _ID_LIMIT = 2**31
+
+
+def parse_dtype(dtype: Any) -> str:
+    """The name of a dtype that is given by name, or as a type of Python or of another library."""
+    name = str(getattr(dtype, "__name__", dtype)).removeprefix("torch.").lower()
+    if type(dtype).__module__.startswith("pyarrow"):
+        name = _PYARROW_FLOATS.get(name, name)
+    elif dtype is float or dtype is int:
+        name += "64"
+    if name not in DTYPES:
+        raise ValueError(f"dtype is {dtype!r}; choose one of {', '.join(DTYPES)}")
+    return name
+
+
+def parse_names(names: Iterable[str] | None) -> tuple[str, ...] | None:
+    return None if names is None else (names,) if isinstance(names, str) else tuple(names)
 
 
 def parse_device(device: Any) -> tuple[int, int]:
@@ -91,8 +119,11 @@ def parse_fill(fill: Any) -> int | float | bytes | None:
     raise TypeError(f"fill is {fill!r}; pass a real number, or the bytes of one element")
 
 
-def pack_flags(**chosen: bool) -> int:
-    return sum(FLAGS[name] for name, value in chosen.items() if value)
+def pack_flags(flags: int = 0, /, **chosen: bool | EllipsisType) -> int:
+    for name, value in chosen.items():
+        if value is not ...:
+            flags = flags | FLAGS[name] if value else flags & ~FLAGS[name]
+    return flags
 
 
 def refuse_keywords(keywords: dict[str, object]) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
+from types import EllipsisType
 from typing import Any, Literal, NamedTuple, SupportsIndex, cast, final, overload
 
 from . import _arguments, _consumers, _native, _peers, _pickle
@@ -137,23 +138,20 @@ class Column(_native.Handle):
         stream: CudaStream = None,
     ) -> Column:
         """The column as a tensor. Nulls raise BufferError, unless `fill` stands for them."""
-        source = self
-        if fill is not None:
-            policy = _arguments.POLICIES[self._copy]
-            source = self._with_options(policy, self._flags, _arguments.parse_fill(fill))
+        source = self if fill is None else self.with_options(fill=fill)
         return _native.from_dlpack(source, device=device, copy=copy, stream=stream)
 
     def with_options(
         self,
         *,
-        copy: bool | None = None,
-        fill: Fill | None = None,
-        bool8: bool = False,
-        share_read_only: bool = False,
-        count_nulls: bool = False,
-        cudf: bool = False,
+        copy: bool | None | EllipsisType = ...,
+        fill: Fill | None | EllipsisType = ...,
+        bool8: bool | EllipsisType = ...,
+        share_read_only: bool | EllipsisType = ...,
+        count_nulls: bool | EllipsisType = ...,
+        cudf: bool | EllipsisType = ...,
     ) -> Column:
-        """The same column, with these options for its exports in place of any earlier ones.
+        """The same column, with these options for its exports. Those not given stay as they are.
 
         The protocols have no way for a consumer to pass them. Slices, chunks, moves and pickles
         keep them; children and parts do not.
@@ -166,9 +164,17 @@ class Column(_native.Handle):
         cudf: an Arrow export takes the form that cuDF needs.
         """
         flags = _arguments.pack_flags(
-            bool8=bool8, share_read_only=share_read_only, count_nulls=count_nulls, cudf=cudf
+            self._flags,
+            bool8=bool8,
+            share_read_only=share_read_only,
+            count_nulls=count_nulls,
+            cudf=cudf,
         )
-        return self._with_options(copy, flags, _arguments.parse_fill(fill))
+        return self._with_options(
+            _arguments.POLICIES[self._copy] if copy is ... else copy,
+            flags,
+            self._fill if fill is ... else _arguments.parse_fill(fill),
+        )
 
     def explain(
         self,
@@ -211,6 +217,10 @@ class Column(_native.Handle):
         """The rows as Python values. This needs NumPy for numbers, and PyArrow for the rest."""
         for start in range(0, len(self), _ROWS_PER_BATCH):
             yield from _peers.to_list(self[start : start + _ROWS_PER_BATCH])
+
+    def __contains__(self, item: object) -> bool:
+        """Whether a table has a column of this name, or any other column has this row."""
+        return item in (self.child_names if self.format == "+s" else iter(self))
 
     def __repr__(self) -> str:
         head = f"colxchg.Column({self.type}, shape={self.shape}, device={self.device!r}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 from . import _native
-from ._arguments import CudaStream, Device
+from ._arguments import CudaStream, Device, parse_names
 from ._column import Column
 
 # The modes of copy.c.
@@ -18,19 +18,27 @@ _ARROW_METHODS = (
 )
 
 
+def _is_arrow(item: object) -> bool:
+    return any(hasattr(item, method) for method in _ARROW_METHODS)
+
+
 def copy(dst: object, src: object, *, stream: CudaStream = None, track: bool = True) -> None:
     """Copies each element of `src` to the same index of `dst`, between any layouts and devices.
 
-    Both are Columns, or anything that `from_dlpack` takes, of one shape and dtype. Without a
-    `stream`, the copy runs on the destination's current stream by its DLPack exchange table, else
-    on the source's, else on the legacy stream; and a write into a foreign object whose stream
-    cannot be learnt is complete on return.
+    Both are Columns, or anything that `from_dlpack` takes, of one shape and dtype; `src` may also
+    be Arrow data that has a tensor form.
+
+    Without a `stream`, the copy runs on the destination's current stream by its DLPack exchange
+    table, else on the source's, else on the legacy stream; and a write into a foreign object whose
+    stream cannot be learnt is complete on return.
 
     With `track=False` the copy is only queued on `stream`: it waits for nothing, and the caller
     keeps both tensors alive. That can be captured in a CUDA graph, after `prepare_copy`.
     """
     if not track and stream is None:
         raise ValueError("an untracked copy is ordered only by its stream; pass one")
+    if track and not hasattr(src, "__dlpack__") and _is_arrow(src):
+        src = _native.from_arrow(src)
     _native.copy(dst, src, stream, _TRACKED if track else _UNTRACKED)
 
 
@@ -47,11 +55,19 @@ def _columns(items: Iterable[object], copy: bool | None, stream: CudaStream) -> 
             # Its Arrow form may depend on its options.
             has_options = item._flags or item._copy
             return _native.from_arrow(item, copy=policy, stream=stream) if has_options else item
-        is_arrow = any(hasattr(item, method) for method in _ARROW_METHODS)
-        importer = _native.from_arrow if is_arrow else _native.from_dlpack
+        importer = _native.from_arrow if _is_arrow(item) else _native.from_dlpack
         return importer(item, copy=policy, stream=stream)
 
     return tuple(map(convert, items))
+
+
+def as_column(source: object, stream: CudaStream) -> Column:
+    """A Column, a mapping of columns, or anything that `from_arrow` or `from_dlpack` takes."""
+    if isinstance(source, Column):
+        return source
+    if isinstance(source, Mapping):
+        return from_children(source, stream=stream)
+    return _columns([source], None, stream)[0]
 
 
 def from_children(
@@ -71,8 +87,9 @@ def from_children(
         if names is not None:
             raise ValueError("a mapping names its own children; pass no names")
         names, children = children.keys(), children.values()
-    columns = _columns(children, copy, stream)
-    labels = None if names is None else tuple(names)
+    elif _is_arrow(children) and (table := as_column(children, stream)).format == "+s":
+        children = [table.child(index, stream=stream) for index in range(table.child_count)]
+    columns, labels = _columns(children, copy, stream), parse_names(names)
     if labels is not None and len(labels) != len(columns):
         raise ValueError(f"there are {len(labels)} names for {len(columns)} children")
     return _native.compose(columns, device, copy, stream, labels)

@@ -8,24 +8,17 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from . import _native
-from ._arguments import POLICIES, CudaStream, Device, Fill, parse_fill
+from ._arguments import DTYPES, CudaStream, Device, Fill, parse_dtype, parse_fill, parse_names
 from ._column import Column, _position
-from ._functions import _columns, from_children
+from ._functions import _columns, as_column
 
 Key: TypeAlias = str | int
 Loss: TypeAlias = Literal["range", "fraction", "time", "unknown"]
 Side: TypeAlias = Literal["left", "right"]
 _Value = TypeVar("_Value")
 
-# DLPack's codes and bits, and the COLXCHG_ALLOW_, _MAJOR and COLXCHG_SIDE_ values.
-_DTYPES = {
-    **{f"int{bits}": (0, bits, 1) for bits in (8, 16, 32, 64)},
-    **{f"uint{bits}": (1, bits, 1) for bits in (8, 16, 32, 64)},
-    **{f"float{bits}": (2, bits, 1) for bits in (16, 32, 64)},
-    "bfloat16": (4, 16, 1),
-    "bool": (6, 8, 1),
-}
 _DEFAULT_DTYPE = (0, 0, 0)
+# The COLXCHG_ALLOW_, _MAJOR and COLXCHG_SIDE_ values.
 _LOSSES = {"range": 1, "fraction": 2, "time": 4, "unknown": 8}
 _ORDERS = {"C": 0, "F": 1}
 _SIDES = {"right": 1, "left": 2}
@@ -37,25 +30,8 @@ def _choose(what: str, name: str, choices: Mapping[str, _Value]) -> _Value:
     return choices[name]
 
 
-def _dtype(dtype: object) -> tuple[int, int, int]:
-    if dtype is None:
-        return _DEFAULT_DTYPE
-    name = str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
-    return _choose("dtype", {"float": "float64", "int": "int64"}.get(name, name), _DTYPES)
-
-
-def _column(source: object, stream: CudaStream) -> Column:
-    if isinstance(source, Column):
-        return source
-    if isinstance(source, Mapping):
-        return from_children(source, stream=stream)
-    return _columns([source], None, stream)[0]
-
-
 def _filled(column: Column, fill: Fill | None) -> Column:
-    if fill is None:
-        return column
-    return column._with_options(POLICIES[column._copy], column._flags, parse_fill(fill))
+    return column if fill is None else column.with_options(fill=fill)
 
 
 def _index(table: Column, key: Key) -> int:
@@ -79,9 +55,9 @@ def _frame_index(frame: Any, table: Column, key: Key) -> int:
 
 
 def _categories(values: Any, stream: CudaStream) -> Column:
-    if isinstance(values, list | tuple):
+    if isinstance(values, list | tuple) or type(values).__module__.startswith(("numpy", "pandas")):
         values = importlib.import_module("pyarrow").array(values)
-    return _column(values, stream)
+    return as_column(values, stream)
 
 
 def _convert(
@@ -97,7 +73,7 @@ def _convert(
     stream: CudaStream,
 ) -> Column:
     """A matrix of `dtype`, or without one, its mask."""
-    table = _column(source, stream)
+    table = as_column(source, stream)
     fills: Mapping[Any, Fill] = {}
     if isinstance(fill, Mapping):
         fills = fill
@@ -145,14 +121,14 @@ def to_matrix(
 
     A null or a lost value raises BufferError, naming its column and row.
 
-    dtype: a name, or a dtype of NumPy or PyTorch. None takes that of `out`.
+    dtype: a name, or a dtype of NumPy, PyTorch or PyArrow. None takes that of `out`.
     fill: stands for nulls: one number, or a mapping from columns to numbers.
     out: a writable matrix of this dtype, with any strides, to write in place of a new one.
     columns: the names or indices to take, in order.
     categories: for dictionary columns, the value of each code, as `categories` gave them.
     allow: the losses to accept: "range", "fraction", "time" and "unknown" (a category).
     """
-    kind = _dtype(dtype)
+    kind = _DEFAULT_DTYPE if dtype is None else DTYPES[parse_dtype(dtype)]
     return _convert(table, kind, order, fill, columns, categories, allow, device, out, stream)
 
 
@@ -176,7 +152,7 @@ def categories(table: object, *, stream: CudaStream = None) -> dict[str, Column]
 
     Pass the result to `to_matrix` so that later batches get the same codes.
     """
-    whole = _column(table, stream)
+    whole = as_column(table, stream)
     count = whole.child_count if whole.format == "+s" else None
     children = [whole] if count is None else [whole.child(i, stream=stream) for i in range(count)]
     found = {}
@@ -205,8 +181,8 @@ def from_matrix(
 
     A column-major matrix is shared. A value is null where the bool `mask` is false.
     """
-    labels = None if names is None else (names,) if isinstance(names, str) else tuple(names)
-    valid = None if mask is None else _column(mask, stream)
+    labels = parse_names(names)
+    valid = None if mask is None else as_column(mask, stream)
     source = matrix if isinstance(matrix, Column) else _columns([matrix], copy, stream)[0]
     return _native.from_matrix(source, labels, valid, nan_is_null, device, copy, stream)
 
@@ -224,10 +200,11 @@ def to_padded(
     """Lists as a matrix padded on one `side`, and a mask that is false for padding and nulls.
 
     The width is that of the longest row, unless given. A longer row raises BufferError, unless
-    `truncate` names the side on which it loses items; True is the right.
+    `truncate` names the side on which it loses items; True is the right. The `fill` is this call's,
+    whatever the column's options say.
     """
     cut = _choose("truncate", truncate, _SIDES) if isinstance(truncate, str) else bool(truncate)
-    source, padded = _filled(_column(lists, stream), fill), _choose("side", side, _SIDES)
+    source, padded = _filled(as_column(lists, stream), fill), _choose("side", side, _SIDES)
     return _native.convert_lists(
         source, device, stream, padded, cut, width is not None, operator.index(width or 0)
     )
@@ -237,7 +214,7 @@ def from_padded(
     values: object, mask: object, *, device: Device | None = None, stream: CudaStream = None
 ) -> Column:
     """A large list of the cells of each row of `values` that are true in the bool `mask`."""
-    return _native.from_padded(_column(values, stream), _column(mask, stream), device, stream)
+    return _native.from_padded(as_column(values, stream), as_column(mask, stream), device, stream)
 
 
 def to_jagged(
@@ -251,4 +228,4 @@ def to_jagged(
 
     Nulls raise BufferError without a `fill`. With one, a null item takes it; a null row is empty.
     """
-    return _native.convert_lists(_filled(_column(lists, stream), fill), device, stream)
+    return _native.convert_lists(_filled(as_column(lists, stream), fill), device, stream)

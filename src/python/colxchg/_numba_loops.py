@@ -17,7 +17,7 @@ from numba.core import cgutils
 from numba.core.errors import TypingError
 
 from . import _numba_cuda
-from ._numba_lowering import RAISED, WORD, SequenceReader, pack, report, word
+from ._numba_lowering import LOST, RAISED, WORD, SequenceReader, pack, report, require, word
 from ._numba_types import Rows
 
 # Each entry holds compiled code, so a program that makes functions without end must not keep all.
@@ -35,10 +35,28 @@ def _row_reader(rows: Rows) -> Any:
     return extending.intrinsic(row)
 
 
+def _exact_cast(context: Any, builder: Any, value: Any, number: Any, dtype: Any) -> tuple[Any, Any]:
+    """A number as an integer of `dtype`, and whether that kept its value."""
+    if isinstance(number, types.Float):
+        low, high = value.type(float(dtype.minval)), value.type(float(dtype.maxval + 1))
+        inside = builder.and_(
+            builder.fcmp_ordered(">=", value, low), builder.fcmp_ordered("<", value, high)
+        )
+        # LLVM leaves the cast of any other float undefined.
+        cast = context.cast(builder, builder.select(inside, value, value.type(0)), number, dtype)
+        return cast, builder.fcmp_ordered("==", context.cast(builder, cast, dtype, number), value)
+    cast = context.cast(builder, value, number, dtype)
+    kept = builder.icmp_signed("==", context.cast(builder, cast, dtype, number), value)
+    if number.signed != dtype.signed:
+        signed = value if number.signed else cast
+        kept = builder.and_(kept, builder.icmp_signed(">=", signed, signed.type(0)))
+    return cast, kept
+
+
 def _result_writer(dtype: Any) -> Any:
     """Stores a number, and gives whether it is valid and, for a bool, whether it is true."""
 
-    def write(typing: Any, result: Any, values: Any, position: Any) -> Any:
+    def write(typing: Any, result: Any, values: Any, position: Any, fault: Any) -> Any:
         number = result.type if isinstance(result, types.Optional) else result
         if not isinstance(number, types.Integer | types.Float | types.Boolean | types.NoneType):
             raise TypingError(f"the row function gives {result}; return a real number or None")
@@ -51,6 +69,10 @@ def _result_writer(dtype: Any) -> Any:
                 valid, value = cgutils.as_bool_bit(builder, optional.valid), optional.data
             if number == types.none:
                 valid, value = cgutils.false_bit, zero
+            elif isinstance(dtype, types.Integer) and number != types.boolean:
+                value = builder.select(valid, value, value.type(0))
+                value, kept = _exact_cast(context, builder, value, types.unliteral(number), dtype)
+                require(context, builder, args[3], kept, LOST)
             else:
                 value = builder.select(valid, context.cast(builder, value, number, dtype), zero)
             if dtype != types.boolean:
@@ -59,7 +81,7 @@ def _result_writer(dtype: Any) -> Any:
                 value = cgutils.false_bit
             return context.make_tuple(builder, signature.return_type, [valid, value])
 
-        return types.UniTuple(types.boolean, 2)(result, types.int64, types.int64), emit
+        return types.UniTuple(types.boolean, 2)(result, *[types.int64] * 3), emit
 
     return extending.intrinsic(write)
 
@@ -111,7 +133,7 @@ def host_loop(function: Any, rows: Rows, dtype: Any) -> Any:
         valid_bits = true_bits = 0
         # A store for each row costs less than the mispredicted end of an inner loop.
         for position in range(length):
-            valid, true = write(function(row(table, bitmaps, 0, position)), values, position)
+            valid, true = write(function(row(table, bitmaps, 0, position)), values, position, 0)
             lane = position & 31
             valid_bits = (valid_bits if lane else 0) | valid << lane
             _store_bits(validity, position >> 5, valid_bits)
@@ -129,7 +151,7 @@ def kernel_source(function: Any, rows: Rows, dtype: Any) -> Callable[..., None]:
     row, write, is_bits = _row_reader(rows), _result_writer(dtype), dtype == types.boolean
 
     def step(table: int, bitmaps: int, fault: int, position: int, values: int) -> Any:
-        return write(function(row(table, bitmaps, fault, position)), values, position)
+        return write(function(row(table, bitmaps, fault, position)), values, position, fault)
 
     reporting_step = _reporting(step)
 

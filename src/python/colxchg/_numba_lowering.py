@@ -21,7 +21,7 @@ _SHARED_BIT = 62
 _GLOBAL_MEMORY = 1
 
 # The first three are numbered as COLXCHG_FAULT_.
-INDEX, CORRUPT, NULL, STEP, RAISED = 1, 2, 3, 6, 7
+INDEX, CORRUPT, NULL, STEP, RAISED, LOST = 1, 2, 3, 6, 7, 8
 FAULTS: dict[int, tuple[type[Exception], str]] = {
     INDEX: (IndexError, "the index is out of range"),
     CORRUPT: (
@@ -29,6 +29,7 @@ FAULTS: dict[int, tuple[type[Exception], str]] = {
         "an offset, a size or an index in the column is corrupt; column.validate() finds it",
     ),
     NULL: (ValueError, "a field that is not nullable holds a null; declare it nullable"),
+    LOST: (ValueError, "the dtype cannot hold a result of the row function; choose another"),
     STEP: (ValueError, "slice step cannot be zero"),
     RAISED: (
         RuntimeError,
@@ -55,6 +56,18 @@ def report(builder: Any, fault: Any, code: int) -> None:
     builder.store(word(code), builder.inttoptr(fault, WORD.as_pointer()))
 
 
+def require(context: Any, builder: Any, fault: Any, holds: Any, code: int) -> None:
+    """Raises unless `holds`, and first sets the fault word if there is one."""
+    with builder.if_then(builder.not_(holds), likely=False):
+        with builder.if_then(cgutils.is_not_null(builder, fault)):
+            report(builder, fault, code)
+        # numba-cuda keeps the convention with the function, and Numba with the context.
+        function = getattr(context, "fndesc", None)
+        convention = getattr(function, "call_conv", None) or context.call_conv
+        exception, message = FAULTS[code]
+        convention.return_user_exc(builder, exception, (message,))
+
+
 class Reader:
     """Emits reads of the table that one view points into."""
 
@@ -67,15 +80,7 @@ class Reader:
         return self.builder.extract_value(self.view, position)
 
     def require(self, holds: Any, code: int) -> None:
-        builder = self.builder
-        with builder.if_then(builder.not_(holds), likely=False):
-            with builder.if_then(cgutils.is_not_null(builder, self.fault)):
-                report(builder, self.fault, code)
-            # numba-cuda keeps the convention with the function, and Numba with the context.
-            function = getattr(self.context, "fndesc", None)
-            convention = getattr(function, "call_conv", None) or self.context.call_conv
-            exception, message = FAULTS[code]
-            convention.return_user_exc(builder, exception, (message,))
+        require(self.context, self.builder, self.fault, holds, code)
 
     def load(self, address: Any, kind: Any, index: Any) -> Any:
         pointer = self.builder.inttoptr(address, kind.as_pointer())

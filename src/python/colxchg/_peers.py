@@ -128,8 +128,13 @@ def to_list(column: Column) -> list[Any]:
 
 
 def as_rows(array: Any) -> Any:
-    """One object for each row of an array of several axes, as a pandas column must be."""
-    if array.ndim < 2 or array.shape[1:] == (1,):
+    """One object for each row of an array of several axes, as a pandas column must be.
+
+    A matrix of one column, as a model's predictions are, gives its numbers.
+    """
+    if array.shape[1:] == (1,):
+        return array[:, 0]
+    if array.ndim < 2:
         return array
     return sys.modules["numpy"].fromiter(array, object, len(array))
 

@@ -12,8 +12,9 @@ from numba import extending
 from numba.core import cgutils
 
 from . import _arguments, _native, _numba_cuda, _numba_loops
-from ._arguments import CudaStream
+from ._arguments import CudaStream, Device
 from ._column import Column
+from ._functions import as_column
 from ._numba_cuda import cuda, cuda_extension, has_one_gpu
 from ._numba_lowering import pack, word
 from ._numba_types import Rows, typeof
@@ -22,7 +23,6 @@ __all__ = ["cuda_extension", "map_rows"]
 
 _CPU = _arguments.DEVICE_TYPES["cpu"]
 _ONEAPI = _arguments.DEVICE_TYPES["oneapi"]
-_DTYPE_CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
 # Whole warps, since each makes a word of the bitmap.
 _BLOCK_THREADS = 256
 # Numba warns of a smaller grid, about which the caller can do nothing. Idle blocks cost little.
@@ -71,10 +71,10 @@ def _legacy_stream(gpu: int) -> Any:
 
 @functools.lru_cache(maxsize=64)
 def _result_type(dtype: Any) -> tuple[Any, tuple[int, int]]:
-    found = np.dtype(dtype)
-    if found.kind not in _DTYPE_CODES or not found.isnative or found.char in "eg":
-        raise TypeError(f"dtype is {found}; choose bool, an integer, float32 or float64")
-    return numba.from_dtype(found), (_DTYPE_CODES[found.kind], 8 * found.itemsize)
+    name = _arguments.parse_dtype(dtype)
+    if name.endswith("float16"):
+        raise ValueError(f"dtype is {name}; choose bool, an integer, float32 or float64")
+    return numba.from_dtype(np.dtype(name)), _arguments.DTYPES[name][:2]
 
 
 def _map_on_host(function: Any, view: Rows, chunks: list[Column], dtype: Any) -> list[Column]:
@@ -112,20 +112,31 @@ def _map_on_gpu(
 
 
 def map_rows(
-    function: Callable[[Any], Any], column: object, dtype: Any, *, stream: CudaStream = None
+    function: Callable[[Any], Any],
+    column: object,
+    dtype: Any,
+    *,
+    device: Device | None = None,
+    stream: CudaStream = None,
 ) -> Column:
     """`function(row)` for each row, compiled for the column's device, as a Column of `dtype` there.
 
-    function: plain or already decorated. It gets None for a null row, and returns a number, which
-        is cast to `dtype`, or None for a null. It is compiled once for each schema and dtype.
-    column: a Column, or anything that `from_arrow` takes. The result has the same chunks.
+    function: plain or already decorated. It gets None for a null row, and returns a number, or
+        None for a null. It is compiled once for each schema and dtype.
+    column: a Column, a mapping of columns, Arrow data or a tensor. The result has the same chunks.
+    dtype: a float rounds the numbers. A number that an integer cannot hold raises ValueError.
+    device: where to move the column first.
     stream: the CUDA stream to run on. The call returns when the work is done.
 
     A column on oneAPI is mapped on the host, and its result moved back.
     """
     if not callable(function):
         raise TypeError(f"function is {function!r}; pass a function of one row")
-    rows = column if isinstance(column, Column) else _native.from_arrow(column)
+    rows = as_column(column, stream)
+    if device is not None:
+        rows = rows.to(device, stream=stream)
+    if rows.format is None:
+        rows = _native.from_arrow(rows, stream=stream)
     if rows.__dlpack_device__()[0] == _ONEAPI:
         return map_rows(function, rows.to("cpu", stream=stream), dtype).to(rows.device)
     chunks = rows.chunks if rows.chunk_count > 1 else [rows]

@@ -1,0 +1,90 @@
+/* The layouts of the public structs, on which compiled programs rely. None has implicit padding,
+ * and those that start with their size may grow at the end. */
+#include <stddef.h>
+
+#include <colxchg/colxchg.h>
+#include <colxchg/lookup.h>
+
+#define SIZE(type, bytes) _Static_assert(sizeof(type) == (bytes), "the size of " #type)
+#define AT(type, field, byte) _Static_assert(offsetof(type, field) == (byte), #type "." #field)
+
+SIZE(colxchg_error, 1024);
+SIZE(colxchg_explanation, 1024);
+AT(colxchg_explanation, message, 4);
+SIZE(colxchg_device, 8);
+AT(colxchg_device, id, 4);
+SIZE(colxchg_dtype, 4);
+AT(colxchg_dtype, bits, 1);
+AT(colxchg_dtype, lanes, 2);
+
+SIZE(colxchg_view, 48);
+AT(colxchg_view, device, 8);
+AT(colxchg_view, ndim, 16);
+AT(colxchg_view, dtype, 20);
+AT(colxchg_view, shape, 24);
+AT(colxchg_view, strides, 32);
+AT(colxchg_view, byte_offset, 40);
+
+SIZE(colxchg_allocator, 24);
+AT(colxchg_allocator, allocate, 8);
+AT(colxchg_allocator, free, 16);
+
+SIZE(colxchg_scalar, 32);
+AT(colxchg_scalar, size, 4);
+AT(colxchg_scalar, integer, 8);
+AT(colxchg_scalar, real, 16);
+AT(colxchg_scalar, bytes, 24);
+
+SIZE(colxchg_options, 48);
+AT(colxchg_options, copy, 4);
+AT(colxchg_options, device, 8);
+AT(colxchg_options, flags, 16);
+AT(colxchg_options, stream, 24);
+AT(colxchg_options, allocator, 32);
+AT(colxchg_options, fill, 40);
+
+SIZE(colxchg_matrix_field, 24);
+AT(colxchg_matrix_field, fill, 8);
+AT(colxchg_matrix_field, categories, 16);
+
+SIZE(colxchg_matrix_options, 40);
+AT(colxchg_matrix_options, dtype, 4);
+AT(colxchg_matrix_options, order, 8);
+AT(colxchg_matrix_options, allow, 12);
+AT(colxchg_matrix_options, field_count, 16);
+AT(colxchg_matrix_options, fields, 24);
+AT(colxchg_matrix_options, into, 32);
+
+SIZE(colxchg_table_options, 32);
+AT(colxchg_table_options, nan_is_null, 4);
+AT(colxchg_table_options, name_count, 8);
+AT(colxchg_table_options, names, 16);
+AT(colxchg_table_options, mask, 24);
+
+SIZE(colxchg_padded_options, 24);
+AT(colxchg_padded_options, side, 4);
+AT(colxchg_padded_options, truncate, 8);
+AT(colxchg_padded_options, has_width, 12);
+AT(colxchg_padded_options, width, 16);
+
+/* Any change here needs a new COLXCHG_LOOKUP_VERSION. */
+SIZE(colxchg_node, 64);
+AT(colxchg_node, values, 8);
+AT(colxchg_node, extra, 16);
+AT(colxchg_node, first_bit, 24);
+AT(colxchg_node, length, 32);
+AT(colxchg_node, limit, 40);
+AT(colxchg_node, width, 48);
+AT(colxchg_node, child, 52);
+AT(colxchg_node, child_count, 56);
+AT(colxchg_node, kind, 60);
+AT(colxchg_node, nullable, 62);
+AT(colxchg_node_table, node_count, 8);
+AT(colxchg_node_table, root, 16);
+
+SIZE(struct ArrowSchema, 72);
+SIZE(struct ArrowArray, 80);
+SIZE(struct ArrowDeviceArray, 128);
+AT(struct ArrowDeviceArray, sync_event, 96);
+SIZE(struct ArrowArrayStream, 40);
+SIZE(struct ArrowDeviceArrayStream, 48);

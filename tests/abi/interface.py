@@ -1,0 +1,72 @@
+"""The public interface, as facts that stay true when it grows compatibly.
+
+To freeze a release, write them into its folder: python interface.py FOLDER
+"""
+
+import inspect
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import cffi
+import colxchg
+import colxchg.numba
+
+
+def c_facts():
+    """Exported symbols, signatures, constants and the places of fields."""
+    ffi = cffi.FFI()
+    ffi.cdef(colxchg.get_cdef())
+    library = ffi.dlopen(colxchg.get_library())
+    command = ["nm", "--dynamic", "--defined-only", colxchg.get_library()]
+    for name, version in re.findall(
+        r" T (\w+)@+(\S+)", subprocess.check_output(command, text=True)
+    ):
+        yield f"{name}@{version} {ffi.typeof(getattr(library, name)).cname}"
+    for name in dir(library):
+        if name.startswith("COLXCHG_") and not name.startswith("COLXCHG_VERSION_"):
+            yield f"{name} = {getattr(library, name)}"
+    for name in ffi.list_types()[0]:
+        kind = ffi.typeof(name)
+        if name.startswith("colxchg_") and kind.kind == "struct" and kind.fields:
+            yield from (f"{name}.{key} at {at.offset} {at.type.cname}" for key, at in kind.fields)
+            if kind.fields[0][0] != "size":
+                yield f"{name} has {ffi.sizeof(kind)} bytes"
+
+
+def _member_facts(name, member):
+    if not callable(member) or isinstance(member, type) and not inspect.isfunction(member.__init__):
+        yield name
+        return
+    parameters = [
+        each for key, each in inspect.signature(member).parameters.items() if key != "self"
+    ]
+    required = [each.name for each in parameters if each.default is each.empty]
+    yield f"{name} needs ({', '.join(required)})"
+    for position, each in enumerate(parameters):
+        if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD):
+            yield f"{name} takes {each.name} at {position}"
+        if each.kind in (each.KEYWORD_ONLY, each.POSITIONAL_OR_KEYWORD):
+            default = "" if each.default is each.empty else repr(each.default)
+            yield f"{name} takes {each.name}={default}"
+
+
+def python_facts():
+    """Names, and the places, keywords and defaults of parameters."""
+    for module in colxchg, colxchg.numba:
+        for name in module.__all__:
+            yield from _member_facts(f"{module.__name__}.{name}", getattr(module, name))
+    for owner in colxchg.Column, colxchg.Stream, colxchg.Explanation:
+        for name, member in vars(owner).items():
+            if re.match(r"__(arrow|dlpack|array|len|iter|next|getitem|contains|enter)", name):
+                yield f"{owner.__name__}.{name}"
+            elif not name.startswith("_"):
+                yield from _member_facts(f"{owner.__name__}.{name}", member)
+
+
+FACTS = {"c.txt": c_facts, "python.txt": python_facts}
+
+if __name__ == "__main__":
+    for file, facts in FACTS.items():
+        Path(sys.argv[1], file).write_text("".join(f"{fact}\n" for fact in sorted(facts())))

@@ -1,0 +1,79 @@
+"""Sibling functions take their arguments alike."""
+
+import colxchg
+import numpy as np
+import pyarrow as pa
+import pytest
+from samples import run_python
+
+TABLE = pa.table({"a": [1, None], "b": [3, 4]})
+
+
+@pytest.mark.parametrize(
+    ("dtype", "name"),
+    [
+        (pa.float16(), "float16"),
+        (pa.float32(), "float32"),
+        (pa.float64(), "float64"),
+        (float, "float64"),
+        (int, "int64"),
+        (np.uint8, "uint8"),
+        (np.dtype("f4"), "float32"),
+    ],
+    ids=str,
+)
+def test_a_dtype_means_what_its_library_means(dtype, name):
+    assert colxchg.to_matrix(TABLE["b"], dtype).type == name
+
+
+@pytest.mark.parametrize("dtype", ["float", np.dtype(">f4"), pa.string()], ids=str)
+def test_an_unclear_dtype_is_refused(dtype):
+    with pytest.raises(ValueError, match="choose one of int8"):
+        colxchg.to_matrix(TABLE["b"], dtype)
+
+
+def test_options_that_are_not_given_stay():
+    column = colxchg.from_arrow(TABLE["a"]).with_options(fill=7, bool8=True).with_options(copy=True)
+    assert np.from_dlpack(column).tolist() == [1, 7]
+    with pytest.raises(BufferError, match="null"):
+        np.from_dlpack(column.with_options(fill=None))
+    bools = colxchg.from_dlpack(np.ones(1, bool)).with_options(bool8=True).with_options(fill=0)
+    assert pa.array(bools).type == pa.bool8()
+    assert pa.array(bools.with_options(bool8=False)).type == pa.bool_()
+
+
+def test_a_table_keeps_its_names_and_knows_them():
+    table = colxchg.from_children(TABLE)
+    assert table.child_names == ["a", "b"] and "a" in table and "c" not in table
+    assert 4 in table["b"] and 5 not in table["b"]
+    assert colxchg.from_children([TABLE["a"]], "ab").child_names == ["ab"]
+
+
+def test_arrow_data_is_a_source_of_a_copy():
+    out = np.zeros(3, np.int64)
+    colxchg.copy(out, pa.chunked_array([[1], [2, 3]]))
+    assert out.tolist() == [1, 2, 3]
+
+
+def test_categories_come_from_numpy_and_pandas():
+    table = {"k": pa.array(["x", "y"]).dictionary_encode()}
+    for known in np.array(["y", "x"]), pytest.importorskip("pandas").Index(["y", "x"]):
+        assert list(colxchg.to_matrix(table, categories={"k": known})) == [[1], [0]]
+
+
+def test_a_matrix_of_one_column_is_numbers_to_pandas():
+    series = pytest.importorskip("pandas").Series(colxchg.from_dlpack(np.ones((2, 1))))
+    assert series.tolist() == [1, 1]
+
+
+def test_blocks_kept_for_reuse_give_way_to_a_larger_one():
+    code = """
+        import resource, colxchg
+        colxchg.set_thread_count(1)
+        source = colxchg.from_dlpack(bytes(200 << 20))
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + (300 << 20), -1))
+        del [source[: 100 << 20].to(None, copy=True) for _ in range(2)][:]
+        print(len(source.to(None, copy=True)) >> 20)
+    """
+    assert run_python(code) == "200"
