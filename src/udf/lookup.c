@@ -4,10 +4,8 @@
 #include <string.h>
 
 #include "convert/to_arrow.h"
+#include "copy/copy.h"
 #include "core/integer.h"
-
-_Static_assert(sizeof(colxchg_node) == 64 && offsetof(colxchg_table, root) == 16,
-               "a new layout needs a new COLXCHG_LOOKUP_VERSION");
 
 /* The slots of an array that one node shows. */
 struct level {
@@ -131,7 +129,7 @@ static colxchg_status fill_table(struct work *work, colxchg_lookup *lookup) {
   if (!levels) return COLXCHG_OUT_OF_MEMORY;
   levels[0] = (struct level){column->type, column->chunks[0], path_of_root(column->type), 0,
                              column->length};
-  colxchg_node *node = (colxchg_node *)((char *)lookup->host + offsetof(colxchg_table, root));
+  colxchg_node *node = (colxchg_node *)((char *)lookup->host + offsetof(colxchg_node_table, root));
   colxchg_bytes *buffers = (colxchg_bytes *)(node + count);
   for (int64_t i = 0, found = 1; i < found; i++, node++) {
     const struct level *level = &levels[i];
@@ -162,17 +160,17 @@ colxchg_status lookup_of_chunk(struct work *work, const colxchg_column *column, 
                                colxchg_lookup **out) {
   int64_t nodes = 0, buffers = 0;
   count_entries(column->type, chunk, &nodes, &buffers);
-  const size_t size = offsetof(colxchg_table, root) + (size_t)nodes * sizeof(colxchg_node) +
+  const size_t size = offsetof(colxchg_node_table, root) + (size_t)nodes * sizeof(colxchg_node) +
                       (size_t)buffers * sizeof(colxchg_bytes);
   colxchg_column *alone = NULL;
   TRY(column_of_chunks(work, column->type, column->device, 1, &chunk, &alone));
-  TRY(column_read(work, alone));
+  TRY(column_read_to_copy(work, alone));
   colxchg_lookup *lookup =
       heap_allocate(sizeof *lookup + size + (size_t)nodes * sizeof(char *), work->error);
   if (!lookup) return COLXCHG_OUT_OF_MEMORY;
   atomic_init(&lookup->references, 1);
   colxchg_column_retain(lookup->column = alone);
-  lookup->host = (colxchg_table *)(lookup + 1);
+  lookup->host = (colxchg_node_table *)(lookup + 1);
   lookup->names = (const char **)((char *)lookup->host + size);
   lookup->host->version = COLXCHG_LOOKUP_VERSION;
   lookup->host->node_count = nodes;
@@ -185,6 +183,9 @@ colxchg_status lookup_of_chunk(struct work *work, const colxchg_column *column, 
   TRY(work_allocate(work, column->device, (int64_t)size, &memory));
   lookup->memory = memory_retain(memory);
   TRY(fill_table(work, lookup));
+  if (device_is_oneapi(column->device))
+    return copy_plain(work, memory->data, column->device, (char *)lookup->host, DEVICE_CPU,
+                      (int64_t)size);
   TRY(work_scratch(work, COLXCHG_DEVICE_CUDA_HOST, (int64_t)size, &pinned));
   memcpy(pinned, lookup->host, size);
   return work_transfer(work, memory->data, pinned, (int64_t)size);
@@ -205,9 +206,9 @@ colxchg_status colxchg_lookup_from_column(colxchg_column *column, const colxchg_
   return work_end(&work, status);
 }
 
-const colxchg_table *colxchg_lookup_table(const colxchg_lookup *lookup) {
+const colxchg_node_table *colxchg_lookup_table(const colxchg_lookup *lookup) {
   if (!lookup) return NULL;
-  return lookup->memory ? (const colxchg_table *)lookup->memory->data : lookup->host;
+  return lookup->memory ? (const colxchg_node_table *)lookup->memory->data : lookup->host;
 }
 
 const colxchg_node *colxchg_lookup_node(const colxchg_lookup *lookup, int64_t index,
@@ -228,11 +229,20 @@ colxchg_status colxchg_lookup_wait(colxchg_lookup *lookup, const colxchg_options
   return work_end(&work, status);
 }
 
+/* Nothing is kept pending on oneAPI, so the host waits for the caller's kernels instead. */
+static colxchg_status finish_queue(struct work *work, const colxchg_lookup *lookup) {
+  struct queue *queue = NULL;
+  TRY(work_check_sycl_queue(work, DEVICE_CPU));
+  TRY(work_enter(work, lookup->column->device, &queue));
+  return queue->backend->synchronize(queue, work->error);
+}
+
 colxchg_status colxchg_lookup_hold(colxchg_lookup *lookup, const colxchg_options *options,
                                    colxchg_error *error) {
   REQUIRE(error, lookup);
   struct work work;
   TRY(work_begin(&work, options, error));
+  if (device_is_oneapi(lookup->column->device)) return work_end(&work, finish_queue(&work, lookup));
   colxchg_status status = column_read(&work, lookup->column);
   if (!status && lookup->memory) {
     status = work_read(&work, lookup->memory, lookup->column->device);

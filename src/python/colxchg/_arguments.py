@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Iterable
+from types import EllipsisType
 from typing import Any, SupportsFloat, TypeAlias
 
+from . import _sycl
+
 Device: TypeAlias = str | tuple[int, int]
-# A handle, or a stream object of PyTorch, CuPy or anything with __cuda_stream__.
+# A handle, or a stream object of PyTorch, CuPy or anything with __cuda_stream__; for oneAPI, a
+# dpctl.SyclQueue.
 CudaStream: TypeAlias = object
 Fill: TypeAlias = SupportsFloat | bytes
 
@@ -16,12 +21,41 @@ DEVICE_TYPES = {
     "hexagon": 16, "maia": 17, "trainium": 18,
 }  # fmt: skip
 DEVICE_NAMES = {number: name for name, number in DEVICE_TYPES.items()}
+# The spellings of oneAPI that ask for a kind of USM, and their COLXCHG_FLAG_USM_ values.
+_USM_DEVICES = {"oneapi_device": 256, "oneapi_shared": 512, "oneapi_host": 1024}
+_SYCL_QUEUE = 128
 
 # The COLXCHG_FLAG_ values that an export can carry, and the COLXCHG_COPY_ policies in their order.
 FLAGS = {"share_read_only": 4, "bool8": 8, "count_nulls": 16, "cudf": 32, "push_offsets": 64}
 POLICIES = (None, False, True)
 
+# The dtypes of new numbers, with DLPack's codes, bits and lanes.
+DTYPES = {
+    **{f"int{bits}": (0, bits, 1) for bits in (8, 16, 32, 64)},
+    **{f"uint{bits}": (1, bits, 1) for bits in (8, 16, 32, 64)},
+    **{f"float{bits}": (2, bits, 1) for bits in (16, 32, 64)},
+    "bfloat16": (4, 16, 1),
+    "bool": (6, 8, 1),
+}
+_PYARROW_FLOATS = {"halffloat": "float16", "float": "float32", "double": "float64"}
+
 _ID_LIMIT = 2**31
+
+
+def parse_dtype(dtype: Any) -> str:
+    """The name of a dtype that is given by name, or as a type of Python or of another library."""
+    name = str(getattr(dtype, "__name__", dtype)).removeprefix("torch.").lower()
+    if type(dtype).__module__.startswith("pyarrow"):
+        name = _PYARROW_FLOATS.get(name, name)
+    elif dtype is float or dtype is int:
+        name += "64"
+    if name not in DTYPES:
+        raise ValueError(f"dtype is {dtype!r}; choose one of {', '.join(DTYPES)}")
+    return name
+
+
+def parse_names(names: Iterable[str] | None) -> tuple[str, ...] | None:
+    return None if names is None else (names,) if isinstance(names, str) else tuple(names)
 
 
 def parse_device(device: Any) -> tuple[int, int]:
@@ -32,12 +66,19 @@ def parse_device(device: Any) -> tuple[int, int]:
     else:
         # A torch.device prints as such a name.
         name, colon, digits = str(device).partition(":")
+        name = "oneapi" if name in _USM_DEVICES else name
         if name in DEVICE_TYPES and (not colon or digits.isdecimal() and int(digits) < _ID_LIMIT):
             return DEVICE_TYPES[name], int(digits or 0)
     raise ValueError(
-        f"device is {device!r}; spell it as 'cpu', 'cuda', 'cuda:1', 'cuda_host', 'cuda_managed' "
-        "or a DLPack pair such as (2, 0)"
+        f"device is {device!r}; spell it as 'cpu', 'cuda', 'cuda:1', 'cuda_host', 'cuda_managed', "
+        "'oneapi:0', 'oneapi_shared:0' or a DLPack pair such as (2, 0)"
     )
+
+
+def parse_target(device: Any) -> tuple[int, int, int]:
+    """A device's type and id, and the flags that its spelling implies."""
+    flags = _USM_DEVICES.get(device.partition(":")[0], 0) if isinstance(device, str) else 0
+    return *parse_device(device), flags
 
 
 def device_name(kind: int, index: int) -> str:
@@ -56,6 +97,13 @@ def parse_stream(stream: Any) -> int:
     raise TypeError(f"stream is {stream!r}; pass a CUDA stream, or its handle as an integer")
 
 
+def parse_any_stream(stream: Any) -> tuple[int, int]:
+    """The handle of a CUDA stream or of a SYCL queue, and the flags that say which."""
+    if _sycl.is_queue(stream):
+        return _sycl.queue_address(stream), _SYCL_QUEUE
+    return parse_stream(stream), 0
+
+
 def parse_fill(fill: Any) -> int | float | bytes | None:
     if fill is None or type(fill) is bytes:
         return fill
@@ -71,8 +119,11 @@ def parse_fill(fill: Any) -> int | float | bytes | None:
     raise TypeError(f"fill is {fill!r}; pass a real number, or the bytes of one element")
 
 
-def pack_flags(**chosen: bool) -> int:
-    return sum(FLAGS[name] for name, value in chosen.items() if value)
+def pack_flags(flags: int = 0, /, **chosen: bool | EllipsisType) -> int:
+    for name, value in chosen.items():
+        if value is not ...:
+            flags = flags | FLAGS[name] if value else flags & ~FLAGS[name]
+    return flags
 
 
 def refuse_keywords(keywords: dict[str, object]) -> None:
