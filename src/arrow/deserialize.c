@@ -57,7 +57,11 @@ static colxchg_status read_type(struct reader *reader, int depth, struct type **
   struct text format, name, metadata, measured = {NULL, 0};
   struct type **branches = NULL;
   int64_t flags = 0, children = 0, dictionaries = 0;
-  if (depth > COLXCHG_MAX_DEPTH) return damaged(reader, "nesting");
+  if (depth > COLXCHG_MAX_DEPTH)
+    return FAIL(reader->work->error, COLXCHG_INVALID,
+                "the serialized column nests deeper than the limit of %d levels, so it is damaged; "
+                "serialize it again",
+                COLXCHG_MAX_DEPTH);
   TRY(read_text(reader, "format", &format));
   TRY(read_text(reader, "name", &name));
   TRY(read_text(reader, "metadata", &metadata));

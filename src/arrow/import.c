@@ -5,6 +5,9 @@
 #include "column/import.h"
 #include "core/integer.h"
 
+/* In a whole tree. Nodes that share one long list of buffers would otherwise multiply it. */
+enum { MOST_BUFFERS = 4 * COLXCHG_MAX_FIELDS };
+
 /* The one offset of an empty array that came without it. */
 static const _Alignas(BLOCK_ALIGNMENT) int64_t zero_offset[BLOCK_ALIGNMENT / sizeof(int64_t)];
 
@@ -22,14 +25,14 @@ static colxchg_status check_counts(const struct type *type, const struct ArrowAr
                              &bytes))
     return FAIL(error, COLXCHG_INVALID,
                 "array.length is %" PRId64 " and array.offset is %" PRId64
-                "; neither may be negative, nor their bytes overflow",
+                "; neither may be negative, nor their bytes overflow 2^60",
                 source->length, source->offset);
   if (source->null_count < NULLS_UNKNOWN || source->null_count > source->length)
     return FAIL(error, COLXCHG_INVALID,
                 "array.null_count is %" PRId64 "; it must be -1, or 0 to the length %" PRId64,
                 source->null_count, source->length);
   int64_t most = facts->buffers;
-  if (type->format.layout == LAYOUT_VIEW) most = COLXCHG_MAX_FIELDS;
+  if (type->format.layout == LAYOUT_VIEW) most = INT64_MAX;
   /* Polars sends a bitmap slot with the null type. */
   if (type->format.layout == LAYOUT_NULL) most = 1;
   if (source->n_buffers < facts->buffers || source->n_buffers > most)
@@ -111,10 +114,16 @@ static colxchg_status check_child_lengths(const struct type *type, struct array 
 
 static colxchg_status import_node(struct work *work, const struct type *type,
                                   const struct path *path, const struct ArrowArray *source,
-                                  struct memory *memory, struct array **out) {
+                                  struct memory *memory, int64_t *buffers_left,
+                                  struct array **out) {
   if (!source)
     return FAIL_AT(work->error, path, COLXCHG_INVALID, "array is NULL; pass a valid pointer");
   TRY(path_blame(path, check_counts(type, source, work->error), work->error));
+  if ((*buffers_left -= source->n_buffers) < 0)
+    return FAIL_AT(work->error, path, COLXCHG_UNSUPPORTED,
+                   "array.n_buffers takes the array past its limit of %d buffers; split it into "
+                   "chunks",
+                   MOST_BUFFERS);
   TRY(array_new(work, type, source->length,
                 type->format.layout == LAYOUT_NULL ? 0 : source->n_buffers, memory, out));
   struct array *array = *out;
@@ -128,7 +137,7 @@ static colxchg_status import_node(struct work *work, const struct type *type,
     struct array *branch = NULL;
     TRY(import_node(work, type_branch(type, i), &branch_path,
                     i < type->child_count ? source->children[i] : source->dictionary, memory,
-                    &branch));
+                    buffers_left, &branch));
     array_set_branch(array, i, branch);
   }
   return path_blame(path, check_child_lengths(type, array, work->error), work->error);
@@ -146,7 +155,7 @@ static colxchg_status build(struct work *work, struct type *type,
     return FAIL(work->error, COLXCHG_INVALID,
                 "array.sync_event is set, but the CPU has no events; set it to NULL");
   TRY(work_wrap(work, device, 0, memory));
-  TRY(import_node(work, type, &path, &source->array, *memory, &root));
+  TRY(import_node(work, type, &path, &source->array, *memory, &(int64_t){MOST_BUFFERS}, &root));
   TRY(import_readiness(work, *memory, source->sync_event, work->options.stream != NULL));
   return column_of_chunks(work, type, device, 1, &root, out);
 }

@@ -12,8 +12,7 @@ struct budget {
 };
 
 static colxchg_status check_node(const struct ArrowSchema *schema, int depth, struct budget *budget,
-                                 struct text *metadata, colxchg_error *error) {
-
+                                 colxchg_error *error) {
   if (!schema->release)
     return FAIL(error, COLXCHG_INVALID,
                 "schema.release is NULL, so it was released or moved; export it again");
@@ -39,31 +38,40 @@ static colxchg_status check_node(const struct ArrowSchema *schema, int depth, st
     return FAIL(error, COLXCHG_UNSUPPORTED,
                 "schema.name takes the schema past its limit of %d bytes; shorten it",
                 COLXCHG_MAX_SCHEMA_BYTES);
-  TRY(metadata_measure(schema->metadata, budget->bytes, metadata, error));
-  budget->bytes -= metadata->size;
+  struct text metadata;
+  TRY(metadata_measure(schema->metadata, budget->bytes, &metadata, error));
+  budget->bytes -= metadata.size;
   return COLXCHG_OK;
 }
 
-static colxchg_status import_node(struct work *work, const struct ArrowSchema *schema,
-                                  struct path path, int depth, struct budget *budget,
-                                  struct type **out) {
-  struct text metadata = {NULL, 0};
-
+/* Allocates nothing, so that a refusal is quick. */
+static colxchg_status check_tree(const struct ArrowSchema *schema, struct path path, int depth,
+                                 struct budget *budget, colxchg_error *error) {
   if (!schema)
-    return FAIL_AT(work->error, &path, COLXCHG_INVALID, "schema is NULL; pass a valid pointer");
+    return FAIL_AT(error, &path, COLXCHG_INVALID, "schema is NULL; pass a valid pointer");
   if (schema->release) path.name = schema->name;
-  TRY(path_blame(&path, check_node(schema, depth, budget, &metadata, work->error), work->error));
+  TRY(path_blame(&path, check_node(schema, depth, budget, error), error));
+  for (int64_t i = 0; i < schema->n_children; i++)
+    TRY(check_tree(schema->children[i], (struct path){&path, NULL, i}, depth + 1, budget, error));
+  return schema->dictionary
+             ? check_tree(schema->dictionary, (struct path){&path, NULL, PATH_DICTIONARY},
+                          depth + 1, budget, error)
+             : COLXCHG_OK;
+}
+
+static colxchg_status import_node(struct work *work, const struct ArrowSchema *schema,
+                                  const struct path *parent, int64_t index, struct type **out) {
+  const struct path path = {parent, schema->name, index};
+  struct field field = {schema->format, schema->name, {NULL, 0}, schema->flags};
+  TRY(metadata_measure(schema->metadata, COLXCHG_MAX_SCHEMA_BYTES, &field.metadata, work->error));
   struct type **children = NULL, *dictionary = NULL;
   if (schema->n_children &&
       !(children = work_temporary(work, schema->n_children, sizeof(struct type *))))
     return COLXCHG_OUT_OF_MEMORY;
   for (int64_t i = 0; i < schema->n_children; i++)
-    TRY(import_node(work, schema->children[i], (struct path){&path, NULL, i}, depth + 1, budget,
-                    &children[i]));
+    TRY(import_node(work, schema->children[i], &path, i, &children[i]));
   if (schema->dictionary)
-    TRY(import_node(work, schema->dictionary, (struct path){&path, NULL, PATH_DICTIONARY},
-                    depth + 1, budget, &dictionary));
-  const struct field field = {schema->format, schema->name, metadata, schema->flags};
+    TRY(import_node(work, schema->dictionary, &path, PATH_DICTIONARY, &dictionary));
   return path_blame(&path, type_new(work, field, schema->n_children, children, dictionary, out),
                     work->error);
 }
@@ -71,7 +79,8 @@ static colxchg_status import_node(struct work *work, const struct ArrowSchema *s
 colxchg_status schema_import(struct work *work, const struct ArrowSchema *schema,
                              struct type **out) {
   struct budget budget = {COLXCHG_MAX_FIELDS - 1, COLXCHG_MAX_SCHEMA_BYTES};
-  return import_node(work, schema, (struct path){0}, 1, &budget, out);
+  TRY(check_tree(schema, (struct path){0}, 1, &budget, work->error));
+  return import_node(work, schema, NULL, 0, out);
 }
 
 /* Each node owns the structs of its branches and a reference of its own, so any can be moved out.

@@ -1,6 +1,4 @@
 /* What a column says about itself. */
-#include <string.h>
-
 #include "column/check.h"
 #include "column/column.h"
 #include "column/stage.h"
@@ -44,29 +42,6 @@ const char *colxchg_column_child_name(const colxchg_column *column, int64_t inde
   return index >= 0 && index < colxchg_column_child_count(column)
              ? name_of(column->type->children[index])
              : NULL;
-}
-
-colxchg_status colxchg_column_find_child(const colxchg_column *column, const char *name,
-                                         int64_t *out, colxchg_error *error) {
-  REQUIRE(error, column);
-  REQUIRE(error, name);
-  REQUIRE(error, out);
-  int64_t found = -1;
-  for (int64_t i = 0; i < colxchg_column_child_count(column); i++) {
-    if (strcmp(name_of(column->type->children[i]), name) != 0) continue;
-    if (found >= 0)
-      return FAIL(error, COLXCHG_INVALID,
-                  "children %" PRId64 " and %" PRId64
-                  " are both named \"%.200s\"; choose one by its index",
-                  found, i, name);
-    found = i;
-  }
-  if (found < 0)
-    return FAIL(error, COLXCHG_INVALID,
-                "none of the %" PRId64 " children is named \"%.200s\"; check the schema",
-                colxchg_column_child_count(column), name);
-  *out = found;
-  return COLXCHG_OK;
 }
 
 static colxchg_status count_nulls(struct work *work, colxchg_column *column, colxchg_device target,

@@ -104,6 +104,7 @@ struct type *type_retain(struct type *type) {
 void type_release(struct type *type) {
   if (!type || !reference_drop(&type->references)) return;
   for (int64_t i = 0; i < type_branch_count(type); i++) type_release(type_branch(type, i));
+  heap_free(type->by_name);
   heap_free(type);
 }
 

@@ -16,8 +16,9 @@ struct type {
   reference_count references;
   struct field field;
   struct format format;
-  const int8_t *child_of_id;   /* for a union */
-  int64_t depth, nodes, bytes; /* of the whole tree, for its limits */
+  const int8_t *child_of_id;           /* for a union */
+  int64_t depth, nodes, bytes;         /* of the whole tree, for its limits */
+  struct named_child *_Atomic by_name; /* of a wide type, once a child has been looked for */
   struct type *dictionary;
   int64_t child_count;
   struct type *children[];

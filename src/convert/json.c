@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-enum { DEEPEST = 32 };
-
 struct reader {
   const char *at, *end;
 };
@@ -62,7 +60,7 @@ static bool read_object(struct reader *reader, struct json_member *members, int 
 
 static bool skip_value(struct reader *reader, int depth) {
   struct text unused;
-  if (depth > DEEPEST) return false;
+  if (depth > JSON_DEEPEST) return false;
   if (peek(reader) == '"') return read_string(reader, &unused);
   if (peek(reader) == '{') return read_object(reader, NULL, 0, depth);
   if (take(reader, "[")) {

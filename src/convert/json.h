@@ -4,6 +4,9 @@
 
 #include "column/metadata.h"
 
+/* The objects and lists that may enclose a value. */
+enum { JSON_DEEPEST = 32 };
+
 struct json_member {
   const char *key;
   bool is_list, found;

@@ -11,11 +11,12 @@ static const char TENSOR_EXTENSION[] = "arrow.fixed_shape_tensor",
 
 static colxchg_status bad_settings(struct extension extension, const char *rule,
                                    colxchg_error *error) {
-  return FAIL(error, COLXCHG_INVALID,
-              "the metadata of its extension %.*s is '%.*s'; it must be JSON with %s",
-              (int)extension.name.size, extension.name.data,
-              (int)smaller(extension.settings.size, 200),
-              extension.settings.size ? extension.settings.data : "", rule);
+  return FAIL(
+      error, COLXCHG_INVALID,
+      "the metadata of its extension %.*s is '%.*s'; it must be JSON with %s, within the limits of "
+      "%d levels and %d axes",
+      (int)extension.name.size, extension.name.data, (int)smaller(extension.settings.size, 200),
+      extension.settings.size ? extension.settings.data : "", rule, JSON_DEEPEST, COLXCHG_MAX_RANK);
 }
 
 static colxchg_status add_axes(struct tensor_type *out, int count, const int64_t *shape,

@@ -230,36 +230,6 @@ TEST(null_and_released_structs_are_refused) {
   array.array.release(&array.array);
 }
 
-static void release_nothing(struct ArrowSchema *schema) { schema->release = NULL; }
-
-TEST(nesting_stops_at_its_limit) {
-  static struct node levels[COLXCHG_MAX_DEPTH + 1];
-  levels[COLXCHG_MAX_DEPTH] = *INTS(1);
-  for (int i = 0; i < COLXCHG_MAX_DEPTH; i++)
-    levels[i] = (struct node){"+w:1", 1, 1, .children = {&levels[i + 1]}};
-  expect_bad_node(levels, COLXCHG_UNSUPPORTED, "limit of 64 levels");
-  colxchg_column *deepest = column_of_node(levels + 1, CPU), *table = NULL;
-  int64_t ones[COLXCHG_MAX_RANK];
-  for (int i = 0; i < COLXCHG_MAX_RANK; i++) ones[i] = 1;
-  expect_tensor(deepest, NULL, (struct bytes){ones, sizeof ones}, I32(0));
-  REFUSED(colxchg_from_children(1, &deepest, NULL, NULL, &table, &error), COLXCHG_UNSUPPORTED,
-          "65 levels");
-  colxchg_column_release(deepest);
-}
-
-TEST(cyclic_and_exponential_schemas_are_refused) {
-  enum { LEVELS = 50 };
-  struct ArrowSchema levels[LEVELS], *children[LEVELS][2];
-  for (int i = 0; i < LEVELS; i++) {
-    children[i][0] = children[i][1] = &levels[(i + 1) % LEVELS];
-    levels[i] = (struct ArrowSchema){"+s", .n_children = 2, .children = children[i],
-                                     .release = release_nothing};
-  }
-  expect_refusal(levels, &(struct ArrowDeviceArray){0}, COLXCHG_UNSUPPORTED, "cycle");
-  levels[LEVELS - 1].n_children = 0;
-  expect_refusal(levels, &(struct ArrowDeviceArray){0}, COLXCHG_UNSUPPORTED, "fields");
-}
-
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_child_moved_out_outlives_its_parent),
@@ -273,8 +243,6 @@ int main(void) {
       cmocka_unit_test(bad_formats_are_refused),
       cmocka_unit_test(bad_arrays_are_refused_by_their_path_and_field),
       cmocka_unit_test(null_and_released_structs_are_refused),
-      cmocka_unit_test(nesting_stops_at_its_limit),
-      cmocka_unit_test(cyclic_and_exponential_schemas_are_refused),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

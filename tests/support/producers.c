@@ -41,13 +41,14 @@ struct owned {
     struct ArrowSchema schemas[MOST_CHILDREN + 1];
   };
   void *children[MOST_CHILDREN];
-  char metadata[256];
+  char *metadata;
 };
 
 static void free_owned(struct owned *owned) {
   for (int i = 0; i < MOST_BUFFERS; i++)
     if (owned->allocations[i]) gpu_free(memory_type(owned->type), owned->allocations[i]);
   releases += owned->is_root;
+  free(owned->metadata);
   free(owned);
 }
 
@@ -85,22 +86,24 @@ static void release_array(struct ArrowArray *array) {
   array->release = NULL;
 }
 
-static const char *write_extension(const struct node *node, char *metadata) {
+static const char *write_extension(const struct node *node, char **out) {
   if (!node->extension) return NULL;
   const char *texts[] = {"ARROW:extension:name", node->extension, "ARROW:extension:metadata",
                          node->settings ? node->settings : ""};
-  char *at = mempcpy(metadata, &(int32_t){2}, sizeof(int32_t));
+  size_t size = sizeof(int32_t);
+  for (int i = 0; i < 4; i++) size += sizeof(int32_t) + strlen(texts[i]);
+  char *at = mempcpy(*out = zeroed(size), &(int32_t){2}, sizeof(int32_t));
   for (int i = 0; i < 4; i++)
     at = mempcpy(mempcpy(at, &(int32_t){(int32_t)strlen(texts[i])}, sizeof(int32_t)), texts[i],
                  strlen(texts[i]));
-  return metadata;
+  return *out;
 }
 
 static struct ArrowSchema *build_schema(const struct node *node, struct ArrowSchema *out) {
   struct owned *owned = zeroed(sizeof *owned);
   *out = (struct ArrowSchema){node->format,
                               node->name,
-                              write_extension(node, owned->metadata),
+                              write_extension(node, &owned->metadata),
                               node->flags,
                               0,
                               (struct ArrowSchema **)owned->children,
