@@ -60,7 +60,7 @@ def for_any_shape(table: Column, dictionaries: Column) -> Operations:
         "to_matrix": lambda: colxchg.to_matrix(table, fill=0),
         "to_matrix of dictionaries": lambda: colxchg.to_matrix(dictionaries),
         # A lookup is cached on its Column, so each run takes a new one.
-        "lookup": lambda: _native.lookup_table(table.combine_chunks()[1:]),
+        "lookup": lambda: _native.lookup_table(table.combine_chunks()[1:], None),
     }
 
 

@@ -40,6 +40,7 @@ struct block {
   bool scratch;
   struct event *fence;
   struct block *next;
+  struct block *under; /* while it is idle, another of its type and size */
 };
 
 /* The host needs no queue, and so has only `count`, `allocate` and `free`. oneAPI queues no work,

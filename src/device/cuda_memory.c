@@ -31,12 +31,31 @@ static bool is_pooled(int32_t type, int32_t id) {
   return type == COLXCHG_DEVICE_CUDA && gpu && gpu->pool;
 }
 
+/* Idle blocks of one type and size lie in a pile, so that a search passes each size only once. */
+static struct block **find_pile(struct shelf *shelf, int32_t type, int64_t size) {
+  struct block **link = &shelf->first;
+  while (*link && ((*link)->type != type || (*link)->size != size)) link = &(*link)->next;
+  return link;
+}
+
+static struct block *take_top(struct block **link) {
+  struct block *block = *link;
+  if (block->under) block->under->next = block->next;
+  *link = block->under ? block->under : block->next;
+  block->under = NULL;
+  return block;
+}
+
 static void shelve(struct block *block, int stage) {
   if (stage == IDLE && is_pooled(block->type, block->id)) stage = RETURNING;
   struct shelf *shelf = &shelves[block->id][stage];
   lock_acquire();
-  block->next = shelf->first;
-  *shelf = (struct shelf){block, shelf->bytes + block->size, shelf->count + 1};
+  struct block **link = stage == IDLE ? find_pile(shelf, block->type, block->size) : &shelf->first;
+  block->under = stage == IDLE ? *link : NULL;
+  block->next = block->under ? block->under->next : *link;
+  *link = block;
+  shelf->bytes += block->size;
+  shelf->count++;
   lock_release();
 }
 
@@ -53,11 +72,8 @@ static struct block *take_all(int32_t id, int stage, int64_t bytes, int64_t coun
 static struct block *take_idle(int32_t id, int32_t type, int64_t size) {
   struct shelf *shelf = &shelves[id][IDLE];
   lock_acquire();
-  struct block **link = &shelf->first;
-  while (*link && ((*link)->type != type || (*link)->size != size)) link = &(*link)->next;
-  struct block *block = *link;
+  struct block **link = find_pile(shelf, type, size), *block = *link ? take_top(link) : NULL;
   if (block) {
-    *link = block->next;
     shelf->bytes -= size;
     shelf->count--;
   }
@@ -68,8 +84,8 @@ static struct block *take_idle(int32_t id, int32_t type, int64_t size) {
 void cuda_free(struct block *block) { shelve(block, block->scratch ? IDLE : PARKED); }
 
 static void give_back(struct queue *queue, struct block *blocks) {
-  for (struct block *block = blocks, *next = NULL; block; block = next) {
-    next = block->next;
+  while (blocks) {
+    struct block *block = take_top(&blocks);
     /* These fail only once the context is lost, and the memory with it. */
     if (is_pooled(block->type, block->id))
       driver.cuMemFreeAsync((CUdeviceptr)block->data, queue->stream);
