@@ -284,6 +284,33 @@ def test_a_column_and_its_slices_share_a_variable():
         first(column, 3)
 
 
+def test_names_and_time_zones_never_reach_generated_code():
+    hostile = '"; ../telltale\n#error'
+    column = colxchg.from_arrow(
+        pa.table(
+            {hostile: [[1, 2]], "when": pa.array([3], pa.timestamp("s", tz="telltale"))},
+            metadata={"telltale": "telltale"},
+        )
+    )
+
+    @numba.njit
+    def on_row(row):
+        return len(row[hostile]) + row.when
+
+    @numba.njit
+    def on_column(table):
+        return on_row(table[0])
+
+    assert on_column(column) == 5
+    assert rows(map_rows(on_row, column, "int64")) == [5]
+    loops = pytest.importorskip("colxchg._numba_loops")
+    loop = loops.host_loop(on_row, numba.typeof(column), numba.int64)
+    for function in on_column, loop:
+        (code,) = function.inspect_llvm().values()
+        assert "define " in code
+        assert "telltale" not in code
+
+
 def test_map_rows_compiles_once_for_a_schema():
     function = numba.njit(length)
     for batch in LISTS, [[1, 2]], LISTS[1:]:
