@@ -5,7 +5,8 @@
 
 #include "buffers.h"
 
-#ifdef __CUDACC_RTC__
+/* With no optimiser nothing folds, and the copies would take minutes to compile. */
+#if defined __CUDACC_RTC__ || !defined __OPTIMIZE__
 #define FOLDED INLINE
 #else
 #define FOLDED INLINE __attribute__((always_inline))
