@@ -582,7 +582,8 @@ const struct colxchg_node *colxchg_lookup_node(const colxchg_lookup *lookup, int
 colxchg_status colxchg_lookup_wait(colxchg_lookup *lookup, const colxchg_options *options,
                                    colxchg_error *error);
 /* Keeps the table and its column alive, and colxchg's own writes back, until the work now queued on
- * `options->stream` is done. Call it after launching a kernel that reads the table. */
+ * `options->stream` is done. Call it after launching a kernel that reads the table. On oneAPI it
+ * blocks until then. */
 colxchg_status colxchg_lookup_hold(colxchg_lookup *lookup, const colxchg_options *options,
                                    colxchg_error *error);
 /* An Arrow column with the lookup's length and device, of bool, an integer, float32 or float64. The

@@ -87,3 +87,19 @@ def test_cffi_reads_the_declarations(prefix, library):
     assert ffi.sizeof("colxchg_view") == ffi.sizeof("DLTensor")
     assert ffi.sizeof("struct ArrowDeviceArray") == 128
     assert (loaded.DLPACK_FLAG_BITMASK_IS_COPIED, loaded.ARROW_DEVICE_CUDA) == (2, 2)
+
+
+def test_a_plain_c_program_finds_the_oneapi_plugin_beside_the_library(prefix, library, tmp_path):
+    if not any(Path(os.environ["COLXCHG_BUILD"]).glob("libcolxchg_oneapi.so.*")):
+        pytest.skip("the oneAPI plug-in was not built")
+    (tmp_path / "count.c").write_text("""
+        #include <colxchg/colxchg.h>
+        #include <stdio.h>
+        int main(void) {
+          int32_t count = 0;
+          colxchg_error error;
+          puts(colxchg_device_count(COLXCHG_DEVICE_ONEAPI, &count, &error) ? error.message : "ok");
+        }""")
+    run(CC, tmp_path / "count.c", f"-I{prefix}/include", library, "-o", tmp_path / "count")
+    output = run(tmp_path / "count", LD_LIBRARY_PATH=str(library.parent))
+    assert output == "ok\n" or "shows no oneAPI device" in output

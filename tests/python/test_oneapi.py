@@ -149,7 +149,7 @@ def test_reading_to_decide_is_no_copy(usm):
     assert numbers[5:9].to_tensor(copy=False).address == numbers[:1].to_tensor().address + 5 * 4
     matrix = colxchg.to_matrix({"a": MATRIX[0], "b": MATRIX[1]}, order="F", device=usm)
     mask = place(MASK.T, usm)
-    table = colxchg.from_matrix(matrix, nan_is_null=True, mask=mask, copy=False)
+    table = colxchg.from_matrix(matrix, ["a", "b"], nan_is_null=True, mask=mask, copy=False)
     assert table["a"][:1].to_tensor(copy=False).address == matrix.address
     assert list(table["a"]) == [1, None, None]
 

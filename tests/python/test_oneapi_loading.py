@@ -107,7 +107,7 @@ print(loaded("libsycl"), colxchg.device_count("oneapi") >= 0, loaded("colxchg/li
 
 @needs_plugin
 def test_a_runtime_without_a_device_is_named():
-    assert "shows no oneAPI device" in run("print(refusal())", ONEAPI_DEVICE_SELECTOR="*:fpga")
+    assert "shows no oneAPI device" in run("print(refusal())", ONEAPI_DEVICE_SELECTOR="opencl:99")
 
 
 @needs_plugin
