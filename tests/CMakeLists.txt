@@ -94,7 +94,8 @@ if(COLXCHG_WITH_CUDA)
     set(library "COLXCHG_LIBRARY=$<TARGET_FILE:colxchg_sanitized>" "LD_PRELOAD=${asan}:libstdc++.so.6"
                 ASAN_OPTIONS=detect_leaks=0 ARROW_DEFAULT_MEMORY_POOL=system)
   endif()
-  # PyTorch and CuPy cannot run on the simulator.
-  colxchg_add_pytest(ctypes.simulated ctypes ${simulated} ${library} PYTEST_ADDOPTS=--ignore=ctypes/test_gpu_peers.py)
+  # PyTorch and CuPy cannot run on the simulator, and it has nothing to show about USM that the host reads.
+  colxchg_add_pytest(ctypes.simulated ctypes ${simulated} ${library}
+                     "PYTEST_ADDOPTS=--ignore=ctypes/test_gpu_peers.py -k 'not shared_usm and not host_usm'")
 endif()
 add_subdirectory(python)
