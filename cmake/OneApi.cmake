@@ -27,8 +27,10 @@ endif()
 message(STATUS "colxchg: building the oneAPI plug-in for ${SYCL_LIBRARY}")
 
 enable_language(CXX)
+# Strict, so that the standard is spelled out for linters whose default is older.
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_EXTENSIONS OFF)
 add_library(colxchg_sycl INTERFACE)
-target_compile_features(colxchg_sycl INTERFACE cxx_std_17)
 target_include_directories(colxchg_sycl SYSTEM INTERFACE "${SYCL_INCLUDE_DIR}")
 target_link_libraries(colxchg_sycl INTERFACE "${SYCL_LIBRARY}")
 
@@ -38,7 +40,7 @@ add_library(colxchg_oneapi MODULE src/device/oneapi_plugin.cpp)
 target_include_directories(colxchg_oneapi PRIVATE include src)
 target_compile_options(colxchg_oneapi PRIVATE -O1)
 target_link_libraries(colxchg_oneapi PRIVATE colxchg_sycl)
-set_target_properties(colxchg_oneapi PROPERTIES SUFFIX ".so.${SYCL_MAJOR}" CXX_STANDARD 17 CXX_VISIBILITY_PRESET hidden
+set_target_properties(colxchg_oneapi PROPERTIES SUFFIX ".so.${SYCL_MAJOR}" CXX_VISIBILITY_PRESET hidden
                       INSTALL_RPATH_USE_LINK_PATH ON)
 add_dependencies(colxchg colxchg_oneapi)
 install(TARGETS colxchg_oneapi DESTINATION "${CMAKE_INSTALL_LIBDIR}")

@@ -152,17 +152,16 @@ static colxchg_status reach_data(struct mirror *mirror, const struct part *part,
 static colxchg_status choose_slots(struct mirror *mirror, const struct part *parent,
                                    const struct array *node, struct part *branch) {
   const enum layout layout = parent->type->format.layout;
+  /* An export gathers such an empty list, to give it its one offset. */
+  const bool lacks_offsets = layout == LAYOUT_LIST && !node->buffers[1];
   const struct scan_result *found = NULL;
   if (layouts[layout].children_follow_rows) {
     branch->start = (node->offset + parent->start) * type_slots_per_row(parent->type);
     branch->length = parent->length * type_slots_per_row(parent->type);
-  } else if (layout == LAYOUT_LIST && !node->buffers[1]) {
-    /* An export gathers such an empty list, to give it its one offset. */
+  } else if (parent->type->dictionary ? parent->extent == MIRROR_ROWS : lacks_offsets) {
     branch->extent = MIRROR_EVERYTHING;
   } else if (parent->extent != MIRROR_ROWS) {
     return COLXCHG_OK;
-  } else if (parent->type->dictionary) {
-    branch->extent = MIRROR_EVERYTHING;
   } else if (parent->length == 0) {
     branch->length = 0;
   } else if (layout == LAYOUT_LIST || layout == LAYOUT_LIST_VIEW) {

@@ -7,7 +7,6 @@ endif()
 add_library(sycl_producer SHARED producer.cpp)
 target_compile_options(sycl_producer PRIVATE -O0)
 target_link_libraries(sycl_producer PRIVATE colxchg_sycl)
-set_target_properties(sycl_producer PROPERTIES CXX_STANDARD 17)
 
 add_executable(exchange_test exchange_test.c)
 target_link_libraries(exchange_test PRIVATE test_support sycl_producer)

@@ -42,6 +42,7 @@ static void draw_side(const struct layouts *layouts, struct side *side, bool is_
 
 void layouts_draw(struct layouts *layouts, int64_t bytes) {
   static const int64_t sizes[] = {1, 1, 1, 2, 2, 4, 4, 8, 16, 3, 6, 12, 32, 100};
+  *layouts = (struct layouts){0};
   do {
     layouts->element_size = sizes[random_below(sizeof sizes / sizeof *sizes)];
     layouts->rank = (int32_t)(random_below(4) ? 1 + random_below(3) : random_below(8));
