@@ -83,7 +83,8 @@ function(colxchg_add_pytest name folder)
 endfunction()
 
 set(library "COLXCHG_LIBRARY=$<TARGET_FILE:colxchg>")
-colxchg_add_pytest(ctypes ctypes "${cache}" "${library}")
+# Host and shared USM take the host's own code, so the files are enough for them.
+colxchg_add_pytest(ctypes ctypes "${cache}" "${library}" "PYTEST_ADDOPTS=-k 'not (random_types and (shared_usm or host_usm))'")
 colxchg_add_pytest(install install "${cache}" "COLXCHG_BUILD=${PROJECT_BINARY_DIR}" "CC=${CMAKE_C_COMPILER}" "CMAKE=${CMAKE_COMMAND}")
 if(COLXCHG_WITH_CUDA)
   if(COLXCHG_SANITIZE AND CMAKE_C_COMPILER_ID STREQUAL GNU)
@@ -94,8 +95,9 @@ if(COLXCHG_WITH_CUDA)
     set(library "COLXCHG_LIBRARY=$<TARGET_FILE:colxchg_sanitized>" "LD_PRELOAD=${asan}:libstdc++.so.6"
                 ASAN_OPTIONS=detect_leaks=0 ARROW_DEFAULT_MEMORY_POOL=system)
   endif()
-  # PyTorch and CuPy cannot run on the simulator, and it has nothing to show about USM that the host reads.
+  # PyTorch and CuPy cannot run on the simulator. Each set of data crosses its device USM by one route.
+  set(routes "not usm or (device_usm and random_types) or (usm_and_gpu and test_files)")
   colxchg_add_pytest(ctypes.simulated ctypes ${simulated} ${library}
-                     "PYTEST_ADDOPTS=--ignore=ctypes/test_gpu_peers.py -k 'not shared_usm and not host_usm'")
+                     "PYTEST_ADDOPTS=--ignore=ctypes/test_gpu_peers.py -k '${routes}'")
 endif()
 add_subdirectory(python)

@@ -6,28 +6,9 @@
 
 #include "column/check.h"
 #include "column/dictionary.h"
-#include "copy/copy.h"
+#include "column/mirror_state.h"
 #include "copy/usm_copy.h"
 #include "core/integer.h"
-
-struct image {
-  char *allocation;
-  uintptr_t host;
-  int64_t size;
-  const char *original;
-};
-
-struct upload {
-  const struct memory *host;
-  struct memory *usm;
-};
-
-struct mirror {
-  struct work *work;
-  colxchg_device device;
-  struct scanner *scanner;
-  struct vector images, uploads;
-};
 
 /* Some slots of an array. `twin` is the same field in the chunk before, if there is one. */
 struct part {
@@ -46,7 +27,7 @@ static void drop_mirror(void *context) {
   vector_free(&mirror->uploads);
 }
 
-static colxchg_status open_mirror(struct work *work, colxchg_device device, struct mirror **out) {
+colxchg_status mirror_open(struct work *work, colxchg_device device, struct mirror **out) {
   *out = work_temporary(work, 1, sizeof **out);
   if (!*out) return COLXCHG_OUT_OF_MEMORY;
   **out = (struct mirror){.work = work, .device = device};
@@ -223,7 +204,7 @@ static int compare_images(const void *a, const void *b) {
 colxchg_status mirror_new(struct work *work, enum mirror_extent extent, colxchg_column **column,
                           struct mirror **out) {
   const colxchg_column *original = *column;
-  TRY(open_mirror(work, original->device, out));
+  TRY(mirror_open(work, original->device, out));
   struct mirror *mirror = *out;
   TRY(column_wait(work, original, DEVICE_CPU));
   if (!original->type) return mirror_tensor(mirror, column);
@@ -239,99 +220,4 @@ colxchg_status mirror_new(struct work *work, enum mirror_extent extent, colxchg_
   if (mirror->images.count)
     qsort(mirror->images.items, (size_t)mirror->images.count, sizeof(struct image), compare_images);
   return column_of_chunks(work, original->type, DEVICE_CPU, original->chunk_count, chunks, column);
-}
-
-static int compare_address(const void *address, const void *entry) {
-  const struct image *image = entry;
-  if ((uintptr_t)address < image->host) return -1;
-  return (uintptr_t)address - image->host > (uintptr_t)image->size;
-}
-
-/* The owner on the device that stands for one on the CPU. */
-static colxchg_status restore_owner(struct mirror *mirror, struct memory **memory) {
-  struct work *work = mirror->work;
-  const struct memory *host = *memory;
-  if (!host || !device_is_cpu(host->device)) return COLXCHG_OK;
-  struct upload *uploads = mirror->uploads.items;
-  for (int64_t i = mirror->uploads.count - 1; i >= 0; i--)
-    if (uploads[i].host == host) {
-      *memory = uploads[i].usm;
-      return COLXCHG_OK;
-    }
-  if (!host->data) return work_wrap(work, mirror->device, 0, memory);
-  TRY(work_allocate(work, mirror->device, host->size, memory));
-  struct upload *upload = vector_grow(&mirror->uploads, sizeof *upload, 1, work->error);
-  if (!upload) return COLXCHG_OUT_OF_MEMORY;
-  *upload = (struct upload){host, *memory};
-  return copy_plain(work, (*memory)->data, mirror->device, host->data, DEVICE_CPU, host->size);
-}
-
-/* `host` and `usm` are what restore_owner was given, and what it gave. */
-static bool move_address(const struct memory *host, const struct memory *usm,
-                         const void **address) {
-  if (host == usm || !host->data) return false;
-  const uintptr_t offset = (uintptr_t)*address - (uintptr_t)host->data;
-  if (offset > (uintptr_t)host->size) return false;
-  *address = usm->data + offset;
-  return true;
-}
-
-static const void *original_address(const struct mirror *mirror, const void *address) {
-  const struct image *image =
-      address && mirror->images.count
-          ? bsearch(address, mirror->images.items, (size_t)mirror->images.count, sizeof *image,
-                    compare_address)
-          : NULL;
-  return image ? image->original + ((uintptr_t)address - image->host) : address;
-}
-
-static colxchg_status restore_array(struct mirror *mirror, const struct type *type,
-                                    const struct array *array, struct array **out) {
-  struct memory *memory = array->memory, *bitmaps = array->bitmap_memory;
-  TRY(restore_owner(mirror, &memory));
-  TRY(restore_owner(mirror, &bitmaps));
-  TRY(array_new(mirror->work, type, array->length, array->buffer_count, memory, out));
-  struct array *node = *out;
-  node->offset = array->offset;
-  node->null_count = array->null_count;
-  node->declared_slots = array->declared_slots;
-  array_set_bitmap_memory(node, bitmaps);
-  for (int64_t i = 0; i < array->buffer_count; i++) {
-    const void **buffer = &node->buffers[i];
-    *buffer = array->buffers[i];
-    if (!move_address(array->memory, memory, buffer) &&
-        !move_address(array->bitmap_memory, bitmaps, buffer))
-      *buffer = original_address(mirror, *buffer);
-  }
-  for (int64_t i = 0; i < array->branch_count; i++) {
-    struct array *branch = NULL;
-    TRY(restore_array(mirror, type_branch(type, i), array->branches[i], &branch));
-    array_set_branch(node, i, branch);
-  }
-  return COLXCHG_OK;
-}
-
-static colxchg_status restore_tensor(struct mirror *mirror, colxchg_column **column) {
-  struct strided view;
-  struct memory *memory = (*column)->memory;
-  const void *data = (*column)->view.data;
-  column_strided(*column, &view);
-  TRY(restore_owner(mirror, &memory));
-  if (!move_address((*column)->memory, memory, &data)) data = original_address(mirror, data);
-  view.data = (char *)data;
-  view.base = memory->data ? memory->data : (char *)original_address(mirror, view.base);
-  view.device = mirror->device;
-  return column_of_tensor(mirror->work, &view, memory, (*column)->read_only, column);
-}
-
-colxchg_status mirror_restore(struct work *work, struct mirror *mirror, colxchg_device device,
-                              colxchg_column **column) {
-  const colxchg_column *made = *column;
-  if (!mirror) TRY(open_mirror(work, device, &mirror));
-  if (!made->type) return restore_tensor(mirror, column);
-  struct array **chunks = work_temporary(work, made->chunk_count, sizeof(struct array *));
-  if (!chunks) return COLXCHG_OUT_OF_MEMORY;
-  for (int64_t i = 0; i < made->chunk_count; i++)
-    TRY(restore_array(mirror, made->type, made->chunks[i], &chunks[i]));
-  return column_of_chunks(work, made->type, device, made->chunk_count, chunks, column);
 }

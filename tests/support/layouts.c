@@ -119,7 +119,7 @@ void layouts_check_overlaps(colxchg_device device, int count) {
     const size_t size =
         (size_t)(layouts.source.size > layouts.destination.size ? layouts.source.size
                                                                 : layouts.destination.size);
-    char *original = malloc(size), *expected = malloc(size),
+    char *original = malloc(size + 1), *expected = malloc(size + 1),
          *memory = gpu_allocate(device.type, size);
     random_fill(original, size);
     memcpy(expected, original, size);
