@@ -205,7 +205,7 @@ TEST(a_lookup_for_a_sycl_kernel_lies_in_device_usm) {
   producers_usm = COLXCHG_FLAG_USM_DEVICE;
   colxchg_column *column = column_of_node(INTS(3), ONEAPI);
   colxchg_lookup *lookup = NULL;
-  colxchg_table table;
+  colxchg_node_table table;
   int32_t values[3];
   OK(colxchg_lookup_from_column(column, OPTIONS(.copy = COLXCHG_COPY_NEVER), &lookup, &error));
   OK(colxchg_copy(&(colxchg_view){&table, CPU, 1, BYTES(1), LIST(sizeof table)},

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 struct _nvrtcProgram {
+  const char *root;
   char family[16];
   int count;
   const char *const *texts, *const *names;
@@ -35,10 +36,15 @@ nvrtcResult nvrtcCreateProgram(nvrtcProgram *prog, const char *src, const char *
   (void)name;
   *prog = malloc(sizeof **prog);
   if (*prog)
-    **prog = (struct _nvrtcProgram){.count = numHeaders, .texts = headers, .names = includeNames};
-  return *prog && sscanf(src, "#include \"%15[a-z]", (*prog)->family) == 1
-             ? NVRTC_SUCCESS
-             : NVRTC_ERROR_INVALID_INPUT;
+    **prog = (struct _nvrtcProgram){.family = "rows",
+                                    .root = src,
+                                    .count = numHeaders,
+                                    .texts = headers,
+                                    .names = includeNames};
+  if (!*prog) return NVRTC_ERROR_OUT_OF_MEMORY;
+  /* Every root but a row function's starts by including its family's file. */
+  sscanf(src, "#include \"%15[a-z]", (*prog)->family);
+  return NVRTC_SUCCESS;
 }
 
 nvrtcResult nvrtcDestroyProgram(nvrtcProgram *prog) {
@@ -52,15 +58,15 @@ static void place_sources(nvrtcProgram prog, const char *folder, int keep) {
   char headers[64];
   snprintf(headers, sizeof headers, "%s/colxchg", folder);
   if (keep) mkdir(headers, S_IRWXU);
-  for (int i = 0; i < prog->count; i++) {
+  for (int i = 0; i <= prog->count; i++) {
     char path[128];
-    snprintf(path, sizeof path, "%s/%s", folder, prog->names[i]);
+    snprintf(path, sizeof path, "%s/%s", folder, i < prog->count ? prog->names[i] : "root.cu");
     FILE *file = keep ? fopen(path, "w") : NULL;
     if (!file) {
       unlink(path);
       continue;
     }
-    fputs(prog->texts[i], file);
+    fputs(i < prog->count ? prog->texts[i] : prog->root, file);
     fclose(file);
   }
   if (!keep) rmdir(headers);
@@ -75,10 +81,10 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram prog, int numOptions, const char *c
       command, sizeof command,
       "'" C_COMPILER
       "' -shared -fPIC -w -fno-strict-aliasing %s -DFAMILY_%s -DENTRY=colxchg_%s -o %s -x c "
-      "-include '" SOURCE_DIR "/tests/simulator/device.h' -include %s/%s.cu '" SOURCE_DIR
+      "-include '" SOURCE_DIR "/tests/simulator/device.h' -include %s/root.cu '" SOURCE_DIR
       "/tests/simulator/entry.h' -I%s -lm",
       is_sanitized() ? "-Og -fsanitize=address,alignment -fno-sanitize-recover=all" : "-O1",
-      prog->family, prog->family, output, folder, prog->family, folder);
+      prog->family, prog->family, output, folder, folder);
   for (int i = 0; i < numOptions; i++)
     if (options[i][1] == 'D')
       used += snprintf(command + used, sizeof command - (size_t)used, " %s", options[i]);
