@@ -42,6 +42,7 @@ static void draw_side(const struct layouts *layouts, struct side *side, bool is_
 
 void layouts_draw(struct layouts *layouts, int64_t bytes) {
   static const int64_t sizes[] = {1, 1, 1, 2, 2, 4, 4, 8, 16, 3, 6, 12, 32, 100};
+  *layouts = (struct layouts){0};
   do {
     layouts->element_size = sizes[random_below(sizeof sizes / sizeof *sizes)];
     layouts->rank = (int32_t)(random_below(4) ? 1 + random_below(3) : random_below(8));
@@ -118,7 +119,7 @@ void layouts_check_overlaps(colxchg_device device, int count) {
     const size_t size =
         (size_t)(layouts.source.size > layouts.destination.size ? layouts.source.size
                                                                 : layouts.destination.size);
-    char *original = malloc(size), *expected = malloc(size),
+    char *original = malloc(size + 1), *expected = malloc(size + 1),
          *memory = gpu_allocate(device.type, size);
     random_fill(original, size);
     memcpy(expected, original, size);

@@ -14,7 +14,7 @@ def is_queue(stream: object) -> bool:
 
 
 def queue_address(queue: Any) -> int:
-    """The sycl::queue's address. If colxchg cannot call SYCL, the queue is drained and this is 0."""
+    """The sycl::queue's address; or 0, once it is drained, if colxchg cannot call SYCL."""
     try:
         _native.device_count(_ONEAPI)
     except RuntimeError:
