@@ -39,11 +39,8 @@ static void map_rows(colxchg_column *table, const char *comment) {
            "  *out = colxchg_int32(colxchg_field(row, 0));\n  return true;\n}\n",
            comment);
   colxchg_column *result = NULL;
-  /* The simulator is handed the program, but cannot compile it. */
-  if (colxchg_column_map_rows(table, source, INT32, NULL, &result, &error))
-    assert_non_null(strstr(error.message, "simulated"));
-  else
-    expect_tensor(result, NULL, I64(2), I32(0, 1));
+  OK(colxchg_column_map_rows(table, source, INT32, NULL, &result, &error));
+  expect_tensor(result, NULL, I64(2), I32(0, 1));
   colxchg_column_release(result);
 }
 
@@ -84,7 +81,7 @@ TEST(only_a_row_function_reaches_the_compiler_and_no_text_names_a_file) {
   OK(colxchg_to_matrix(moved, NULL, OPTIONS(.fill = &(colxchg_scalar){COLXCHG_SCALAR_INT}), &matrix,
                        &error));
   map_rows(table, "harmless");
-  assert_in_range(compiles, 3, INT32_MAX);
+  assert_in_range(compiles, 4, INT32_MAX);
   assert_int_equal(sightings, 0);
 
   map_rows(table, "../" MARK);

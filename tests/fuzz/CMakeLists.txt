@@ -10,7 +10,8 @@ if(COLXCHG_FUZZ)
   add_library(colxchg_fuzzed STATIC)
   colxchg_add_sources(colxchg_fuzzed PUBLIC)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
-  target_compile_options(colxchg_fuzzed PUBLIC -O1 -g1 ${sanitizers} -fsanitize=fuzzer-no-link)
+  # Optimising costs a short pass more than it saves, so the preset asks for Debug.
+  target_compile_options(colxchg_fuzzed PUBLIC $<IF:$<CONFIG:Debug>,-O0,-O1> -g1 ${sanitizers} -fsanitize=fuzzer-no-link)
   target_link_options(colxchg_fuzzed PUBLIC ${sanitizers} -fsanitize=fuzzer)
   target_link_libraries(fuzz_support PUBLIC colxchg_fuzzed)
   # Fully instrumented, these unrolled loops take minutes to compile. They keep ASan.
@@ -22,6 +23,14 @@ else()
   target_sources(fuzz_support PRIVATE replay.c)
   target_link_libraries(fuzz_support PUBLIC colxchg_checked)
 endif()
+
+# About two seconds each.
+set(runs_cache 600)
+set(runs_format 500)
+set(runs_json 1000)
+set(runs_metadata 1500)
+set(runs_pickle 600)
+set(runs_structure 400)
 
 foreach(source ${targets})
   get_filename_component(target "${source}" NAME_WE)
@@ -35,6 +44,6 @@ foreach(source ${targets})
     # A count of runs, and not a time, so that every machine tries as much. No folder is named,
     # since libFuzzer would write to it.
     list(JOIN inputs , seeds)
-    add_test(NAME fuzz.${name}.seeded COMMAND ${target} -seed=1 -runs=1500 -timeout=60 "-seed_inputs=${seeds}")
+    add_test(NAME fuzz.${name}.seeded COMMAND ${target} -seed=1 -runs=${runs_${name}} -timeout=60 "-seed_inputs=${seeds}")
   endif()
 endforeach()
