@@ -34,19 +34,39 @@ colxchg_status mirror_open(struct work *work, colxchg_device device, struct mirr
   return work_keep(work, *out, drop_mirror);
 }
 
-/* Replaces a buffer of `size` bytes by its image, in which those from `begin` to `end` are set. */
-static colxchg_status add_image(struct mirror *mirror, const void **buffer, int64_t size,
-                                int64_t begin, int64_t end) {
+/* Chunks are often slices of one buffer, and so share its image. One that is too small for the next
+ * slice gives way to one of twice the size. */
+static struct image *find_image(struct mirror *mirror, const char *original, int64_t size) {
   struct work *work = mirror->work;
-  struct image *image = vector_grow(&mirror->images, sizeof *image, 1, work->error);
+  int64_t *recent =
+      &mirror->recent[(uintptr_t)original * UINT64_C(0x9e3779b97f4a7c15) >> (64 - RECENT_BITS)];
+  struct image *image = *recent ? (struct image *)mirror->images.items + *recent - 1 : NULL;
+  if (image && image->original == original) {
+    if (image->size >= size) return image;
+    size = larger(size, 2 * image->size);
+  }
+  image = vector_grow(&mirror->images, sizeof *image, 1, work->error);
   /* It is aligned as the original is, and with a byte to spare, it never ends where another starts.
    */
   char *allocation = image ? heap_reserve((size_t)size + BLOCK_ALIGNMENT, work->error) : NULL;
-  if (!allocation) return COLXCHG_OUT_OF_MEMORY;
-  char *host = allocation + ((uintptr_t)*buffer - (uintptr_t)allocation) % BLOCK_ALIGNMENT;
-  *image = (struct image){allocation, (uintptr_t)host, size, *buffer};
+  if (!allocation) return NULL;
+  char *host = allocation + ((uintptr_t)original - (uintptr_t)allocation) % BLOCK_ALIGNMENT;
+  *image = (struct image){allocation, (uintptr_t)host, size, original};
+  *recent = mirror->images.count;
+  return image;
+}
+
+/* Replaces a buffer of `size` bytes by its image, in which those from `begin` to `end` are set. */
+static colxchg_status add_image(struct mirror *mirror, const void **buffer, int64_t size,
+                                int64_t begin, int64_t end) {
+  struct image *image = find_image(mirror, *buffer, size);
+  if (!image) return COLXCHG_OUT_OF_MEMORY;
+  char *host = (char *)image->host;
   *buffer = host;
-  return work_fetch(work, mirror->device, host + begin, image->original + begin, end - begin);
+  if (begin >= image->begin && end <= image->end) return COLXCHG_OK;
+  image->begin = begin;
+  image->end = end;
+  return work_fetch(mirror->work, mirror->device, host + begin, image->original + begin, end - begin);
 }
 
 /* The same, but only for device USM. */
@@ -206,6 +226,8 @@ colxchg_status mirror_new(struct work *work, enum mirror_extent extent, colxchg_
   const colxchg_column *original = *column;
   TRY(mirror_open(work, original->device, out));
   struct mirror *mirror = *out;
+  if (!(mirror->recent = work_temporary(work, 1 << RECENT_BITS, sizeof *mirror->recent)))
+    return COLXCHG_OUT_OF_MEMORY;
   TRY(column_wait(work, original, DEVICE_CPU));
   if (!original->type) return mirror_tensor(mirror, column);
   struct array **chunks = work_temporary(work, original->chunk_count, sizeof(struct array *));

@@ -14,6 +14,9 @@ colxchg_status move_announce(struct work *work, const colxchg_column *column, co
   const colxchg_device from = column->device;
   *needed = !column_serves_as(work, column, target);
   if (!*needed) return COLXCHG_OK;
+  /* No copy would mend memory that the runtime does not know, so that cause comes first. */
+  if (work->probe || work->options.copy == COLXCHG_COPY_NEVER)
+    TRY(colxchg_column_usm_kinds(column, &(uint64_t){0}, work->error));
   if (device_equal(from, target))
     return work_may_copy(work, COLXCHG_REASON_DEVICE, "the data is wanted in another kind of USM");
   return work_may_copy(work, COLXCHG_REASON_DEVICE, "the data is on %s, and is wanted on %s",

@@ -33,7 +33,7 @@ static colxchg_status note_array(struct survey *survey, const struct type *type,
   for (int64_t i = 0; i < array->buffer_count; i++) {
     const colxchg_status status = note_buffer(survey, array->buffers[i]);
     if (status == COLXCHG_INVALID && survey->queue.backend && may_be_foreign(type, array, i))
-      survey->doubtful = true;
+      survey->doubtful |= type->format.layout != LAYOUT_VIEW || i < array->buffer_count - 1;
     else
       TRY(status);
   }
