@@ -5,6 +5,7 @@
 #include "arrow/stream.h"
 #include "column/move.h"
 #include "copy/copy.h"
+#include "core/exit.h"
 #include "core/lock.h"
 #include "core/threads.h"
 
@@ -82,8 +83,12 @@ static colxchg_status make_batch(struct prefetch *prefetch, struct batch *batch,
   colxchg_column *moved = NULL;
   TRY(work_begin(&work, &prefetch->lasting.options, error));
   work.background = true;
-  const colxchg_status status = move_batch(prefetch, &work, batch->source, &moved);
-  return column_deliver(&work, status, moved, &batch->moved);
+  colxchg_status status = exit_defer(error);
+  if (status) return work_end(&work, status);
+  status = move_batch(prefetch, &work, batch->source, &moved);
+  status = column_deliver(&work, status, moved, &batch->moved);
+  exit_allow();
+  return status;
 }
 
 static _Thread_local struct prefetch *served_by_this_thread;

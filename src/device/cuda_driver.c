@@ -40,7 +40,13 @@ colxchg_status driver_check(CUresult result, const char *action, colxchg_error *
               name ? name : "unknown", remedy);
 }
 
-static void *open_driver(void) { return dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL); }
+/* A failure is not remembered, since it may be a passing lack of memory or of descriptors. */
+static void *open_driver(void) {
+  static void *_Atomic library;
+  void *found = library;
+  if (!found && (found = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL))) library = found;
+  return found;
+}
 
 int driver_version(void) {
   void *library = open_driver();
@@ -51,10 +57,6 @@ int driver_version(void) {
 }
 
 static colxchg_status start_driver(colxchg_error *error) {
-  void *library = open_driver();
-  if (!library)
-    return FAIL(error, COLXCHG_UNAVAILABLE,
-                "no GPU: %s; install the NVIDIA driver, or keep the data on the CPU", dlerror());
 #define QUOTE(name) #name
 #define DRIVER_SYMBOL(name) {QUOTE(name), &driver.name},
   static const struct {
@@ -62,7 +64,7 @@ static colxchg_status start_driver(colxchg_error *error) {
     void *slot;
   } symbols[] = {DRIVER_FUNCTIONS(DRIVER_SYMBOL)};
   for (size_t i = 0; i < sizeof symbols / sizeof *symbols; i++) {
-    void *address = dlsym(library, symbols[i].name);
+    void *address = dlsym(open_driver(), symbols[i].name);
     if (!address)
       return FAIL(error, COLXCHG_UNAVAILABLE,
                   "the NVIDIA driver lacks %s; install one for CUDA %d.%d or newer",
@@ -91,6 +93,9 @@ static void load(void) {
 }
 
 colxchg_status driver_load(colxchg_error *error) {
+  if (!open_driver())
+    return FAIL(error, COLXCHG_UNAVAILABLE,
+                "no GPU: %s; install the NVIDIA driver, or keep the data on the CPU", dlerror());
   pthread_once(&load_once, load);
   if (load_status) return FAIL(error, load_status, "%s", load_error.message);
   if (load_generation == fork_generation()) return COLXCHG_OK;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "core/counters.h"
+#include "core/exit.h"
 #include "core/hash.h"
 #include "jit/disk_cache.h"
 #include "jit/nvrtc.h"
@@ -152,8 +153,8 @@ static void write_entry(const struct recipe *recipe, const struct cubin *cubin) 
   heap_free(entry.data);
 }
 
-colxchg_status compile_or_read(const struct kernel_key *key, const char *source,
-                               int32_t architecture, struct cubin *out, colxchg_error *error) {
+static colxchg_status obtain(const struct kernel_key *key, const char *source, int32_t architecture,
+                             struct cubin *out, colxchg_error *error) {
   int32_t version = 0;
   TRY(colxchg_nvrtc_version(&version, error));
   struct recipe recipe = {0};
@@ -163,7 +164,16 @@ colxchg_status compile_or_read(const struct kernel_key *key, const char *source,
     return COLXCHG_OK;
   }
   TRY(compile(&recipe, out, error));
+  exit_watch();
   counter_add(COLXCHG_COUNTER_COMPILES, 1);
   write_entry(&recipe, out);
   return COLXCHG_OK;
+}
+
+colxchg_status compile_or_read(const struct kernel_key *key, const char *source,
+                               int32_t architecture, struct cubin *out, colxchg_error *error) {
+  TRY(exit_defer(error));
+  const colxchg_status status = obtain(key, source, architecture, out, error);
+  exit_allow();
+  return status;
 }

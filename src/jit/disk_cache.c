@@ -9,6 +9,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <time.h>
@@ -141,25 +143,35 @@ static int by_last_use(const void *left, const void *right) {
                               : (a.tv_nsec > b.tv_nsec) - (a.tv_nsec < b.tv_nsec);
 }
 
-/* Entries, and the temporary files of writers that died. Anything else in the folder is left alone.
- */
+/* Entries and temporary files. Anything else in the folder is left alone. */
 static bool is_ours(const char *name) {
   return strspn(name, "0123456789abcdef") == HASH_DIGITS &&
          strncmp(name + HASH_DIGITS, SUFFIX, strlen(SUFFIX)) == 0 && strlen(name) < NAME_SIZE;
 }
 
-/* Removes the files that were used least recently until the rest fit. Closes the folder. */
-static void evict(int folder) {
-  DIR *listing = fdopendir(folder);
+/* A writer locks its temporary file, so one that can be locked was left by a writer that died. */
+static bool remove_if_abandoned(int folder, const char *name) {
+  if (strlen(name) == HASH_DIGITS + strlen(SUFFIX)) return false;
+  const int file = openat(folder, name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+  if (file < 0) return false;
+  const bool removed = flock(file, LOCK_SH | LOCK_NB) == 0 && unlinkat(folder, name, 0) == 0;
+  close(file);
+  return removed;
+}
+
+/* Removes the files that were used least recently until `room` more bytes fit. */
+static void evict(int folder, int64_t room) {
+  const int copy = fcntl(folder, F_DUPFD_CLOEXEC, 0);
+  DIR *listing = copy < 0 ? NULL : fdopendir(copy);
   if (!listing) {
-    close(folder);
+    if (copy >= 0) close(copy);
     return;
   }
   struct vector found = {0};
-  int64_t excess = -size_limit();
+  int64_t excess = room - size_limit();
   for (const struct dirent *entry = NULL; (entry = readdir(listing));) {
     struct stat status;
-    if (!is_ours(entry->d_name) ||
+    if (!is_ours(entry->d_name) || remove_if_abandoned(folder, entry->d_name) ||
         fstatat(folder, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0)
       continue;
     struct file *file = vector_grow(&found, sizeof *file, 1, NULL);
@@ -178,10 +190,20 @@ static void evict(int folder) {
   closedir(listing);
 }
 
+/* A write past the process's limit on file size raises a signal that ends it. */
+static bool may_write(int64_t size) {
+  struct rlimit limit;
+  return size <= size_limit() &&
+         (getrlimit(RLIMIT_FSIZE, &limit) != 0 || (rlim_t)size <= limit.rlim_cur);
+}
+
 void disk_cache_write(const char *identity, const struct cubin *cubin) {
   char name[NAME_SIZE], temporary[NAME_SIZE];
-  const int folder = locate(identity, name);
+  const int64_t size = (int64_t)(sizeof(struct header) + cubin->size);
+  const int folder = may_write(size) ? locate(identity, name) : -1;
   if (folder < 0) return;
+  /* This comes first, so that writers which all die cannot fill the folder. */
+  evict(folder, size);
   struct timespec now;
   clock_gettime(CLOCK_REALTIME, &now);
   snprintf(temporary, sizeof temporary, "%.32s.%x.%lx", name, (unsigned)getpid(),
@@ -192,9 +214,10 @@ void disk_cache_write(const char *identity, const struct cubin *cubin) {
     struct header header = {.checksum = hash_bytes(HASH_SEED, cubin->data, cubin->size)};
     memcpy(header.identity, identity, CACHE_IDENTITY_SIZE);
     const struct iovec parts[] = {{&header, sizeof header}, {cubin->data, cubin->size}};
-    const bool written = writev(file, parts, 2) == (ssize_t)(sizeof header + cubin->size);
-    if (close(file) != 0 || !written || renameat(folder, temporary, folder, name) != 0)
+    flock(file, LOCK_EX | LOCK_NB);
+    if (writev(file, parts, 2) != size || renameat(folder, temporary, folder, name) != 0)
       unlinkat(folder, temporary, 0);
+    close(file);
   }
-  evict(folder);
+  close(folder);
 }

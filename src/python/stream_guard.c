@@ -11,10 +11,6 @@
  * without it, taking the GIL is the only way to be sure of dropping it. */
 static int (*may_hold_gil)(void);
 
-void stream_guard_init(void) {
-  may_hold_gil = (int (*)(void))dlsym(RTLD_DEFAULT, "PyGILState_Check");
-}
-
 struct pause {
   PyGILState_STATE state;
   PyThreadState *thread;
@@ -41,6 +37,17 @@ struct guard {
 
 static struct guard *threaded;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+
+static void lock_guards(void) { pthread_mutex_lock(&mutex); }
+static void unlock_guards(void) { pthread_mutex_unlock(&mutex); }
+/* Consumers take the lock without the GIL, so one may hold it when Python forks. */
+static void watch_forks(void) { pthread_atfork(lock_guards, unlock_guards, unlock_guards); }
+
+void stream_guard_init(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, watch_forks);
+  may_hold_gil = (int (*)(void))dlsym(RTLD_DEFAULT, "PyGILState_Check");
+}
 
 static bool enter(struct guard *guard) {
   pthread_mutex_lock(&mutex);

@@ -1,7 +1,7 @@
 /* NVRTC and the kernel cache. None of this needs a GPU. */
-#include <dirent.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -9,51 +9,22 @@
 
 #include "check.h"
 #include "jit/compile.h"
+#include "jit/nvrtc.h"
 #include "kernels/tile.h"
+#include "process.h"
 
 enum { ARCHITECTURE = 90, THREADS = 8 };
 
-static char folder[64];
+static const char *folder;
 
 static bool has_nvrtc(void) {
   int32_t version = 0;
   return colxchg_nvrtc_version(&version, NULL) == COLXCHG_OK;
 }
 
-/* Visits the files of the folder, and returns their number. */
-static int each_file(void (*visit)(const char *path, off_t size)) {
-  DIR *listing = opendir(folder);
-  int count = 0;
-  for (const struct dirent *entry = NULL; listing && (entry = readdir(listing));) {
-    char path[400];
-    struct stat status;
-    snprintf(path, sizeof path, "%s/%s", folder, entry->d_name);
-    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode)) continue;
-    count++;
-    if (visit) visit(path, status.st_size);
-  }
-  if (listing) closedir(listing);
-  return count;
-}
-
-static void remove_file(const char *path, off_t size) {
-  (void)size;
-  unlink(path);
-}
-
-static void remove_folder(void) {
-  each_file(remove_file);
-  rmdir(folder);
-}
-
 static void use_fresh_folder(void) {
   if (!has_nvrtc()) skip();
-  if (!*folder) atexit(remove_folder);
-  remove_folder();
-  snprintf(folder, sizeof folder, "/tmp/colxchg-cache-XXXXXX");
-  assert_non_null(mkdtemp(folder));
-  setenv("COLXCHG_CACHE_DIR", folder, 1);
-  unsetenv("COLXCHG_CACHE_BYTES");
+  folder = cache_use_fresh_folder();
 }
 
 /* Bypasses the memory cache, as a new process would. Returns the number of compiles. */
@@ -105,7 +76,7 @@ TEST(a_failed_compile_reports_the_log_and_can_be_tried_again) {
     REFUSED(
         kernel_cubin(&(struct kernel_key){KERNEL_TILE, 5, 5, 1, 0}, ARCHITECTURE, &cubin, &error),
         COLXCHG_DEVICE_FAILED, "bytes5");
-  assert_int_equal(each_file(NULL), 0);
+  assert_int_equal(cache_each_file(NULL), 0);
 }
 
 static void *race(void *cubin) {
@@ -145,7 +116,7 @@ TEST(a_kernel_on_disk_is_private_and_not_compiled_again) {
   assert_int_equal(obtain(4), 1);
   assert_int_equal(obtain(4), 0);
   assert_int_equal(colxchg_counter(COLXCHG_COUNTER_DISK_HITS) - hits, 1);
-  assert_int_equal(each_file(check_private), 1);
+  assert_int_equal(cache_each_file(check_private), 1);
 }
 
 static void flip_byte_at(const char *path, off_t at) {
@@ -170,7 +141,7 @@ TEST(a_damaged_entry_costs_one_compile) {
                                                   cut_to_nothing};
   assert_int_equal(obtain(2), 1);
   for (int i = 0; i < 4; i++) {
-    assert_int_equal(each_file(damages[i]), 1);
+    assert_int_equal(cache_each_file(damages[i]), 1);
     assert_int_equal(obtain(2), 1);
     assert_int_equal(obtain(2), 0);
   }
@@ -185,15 +156,18 @@ TEST(a_folder_that_cannot_be_made_only_costs_compiles) {
           "/dev/null/cache");
 }
 
-TEST(a_write_that_fails_leaves_no_entry) {
+TEST(a_limit_on_file_size_only_costs_compiles) {
   use_fresh_folder();
   struct rlimit before;
   getrlimit(RLIMIT_FSIZE, &before);
-  setrlimit(RLIMIT_FSIZE, &(struct rlimit){1000, before.rlim_max});
-  const int64_t compiles = obtain(4);
-  setrlimit(RLIMIT_FSIZE, &before);
-  assert_int_equal(compiles, 1);
-  assert_int_equal(each_file(NULL), 0);
+  /* A write at the limit, and not merely across it, raises a signal that ends the process. */
+  for (rlim_t limit = 0; limit <= 1000; limit += 1000) {
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){limit, before.rlim_max});
+    const int64_t compiles = obtain(4);
+    setrlimit(RLIMIT_FSIZE, &before);
+    assert_int_equal(compiles, 1);
+    assert_int_equal(cache_each_file(NULL), 0);
+  }
 }
 
 TEST(a_folder_that_others_can_write_is_not_used) {
@@ -218,7 +192,7 @@ TEST(the_folder_is_bounded_and_keeps_what_was_used_last) {
   snprintf(text, sizeof text, "%s/not-ours", folder);
   close(open(text, O_CREAT | O_WRONLY, 0600));
   assert_int_equal(obtain(4) + obtain(8), 2);
-  each_file(add_size);
+  cache_each_file(add_size);
   const off_t limit = total_size * 5 / 4;
   snprintf(text, sizeof text, "%ld", (long)limit);
   setenv("COLXCHG_CACHE_BYTES", text, 1);
@@ -227,7 +201,7 @@ TEST(the_folder_is_bounded_and_keeps_what_was_used_last) {
   assert_int_equal(obtain(4), 0);
   assert_int_equal(obtain(2), 1);
   total_size = 0;
-  assert_int_equal(each_file(add_size), 3);
+  assert_int_equal(cache_each_file(add_size), 3);
   assert_true(total_size <= limit);
   assert_int_equal(obtain(4), 0);
   assert_int_equal(obtain(8), 1);
@@ -261,7 +235,44 @@ TEST(a_row_function_is_cached_by_its_text_and_fails_with_the_log) {
           "source(2): error: identifier \"unknown_t\"");
 }
 
-int main(void) {
+static __typeof__(nvrtcCompileProgram) *real_compile;
+static atomic_bool compiling;
+static sem_t compile_began;
+
+static void fail_if_compiling(void) {
+  if (compiling) _exit(1);
+}
+
+/* NVRTC registers its own clean-up in the same way, and crashes only now and then. */
+static nvrtcResult watched_compile(nvrtcProgram program, int count, const char *const *options) {
+  compiling = true;
+  atexit(fail_if_compiling);
+  sem_post(&compile_began);
+  const nvrtcResult result = real_compile(program, count, options);
+  compiling = false;
+  return result;
+}
+
+static int exit_during_a_compile(void) {
+  static struct cubin cubin;
+  pthread_t thread;
+  assert_true(has_nvrtc());
+  real_compile = nvrtc.nvrtcCompileProgram;
+  nvrtc.nvrtcCompileProgram = watched_compile;
+  sem_init(&compile_began, 0, 0);
+  assert_int_equal(pthread_create(&thread, NULL, race, &cubin), 0);
+  pthread_detach(thread);
+  return sem_wait(&compile_began);
+}
+
+TEST(exit_waits_for_a_compile_on_another_thread) {
+  use_fresh_folder();
+  assert_int_equal(process_wait(process_start("exit", NULL)), 0);
+  assert_int_equal(cache_each_file(NULL), 1);
+}
+
+int main(int count, char **words) {
+  if (count == 2 && strcmp(words[1], "exit") == 0) return exit_during_a_compile();
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(no_nvrtc_is_an_error_that_names_the_remedy),
       cmocka_unit_test(every_kernel_family_compiles),
@@ -270,10 +281,11 @@ int main(void) {
       cmocka_unit_test(a_kernel_on_disk_is_private_and_not_compiled_again),
       cmocka_unit_test(a_damaged_entry_costs_one_compile),
       cmocka_unit_test(a_folder_that_cannot_be_made_only_costs_compiles),
-      cmocka_unit_test(a_write_that_fails_leaves_no_entry),
+      cmocka_unit_test(a_limit_on_file_size_only_costs_compiles),
       cmocka_unit_test(a_folder_that_others_can_write_is_not_used),
       cmocka_unit_test(the_folder_is_bounded_and_keeps_what_was_used_last),
       cmocka_unit_test(a_row_function_is_cached_by_its_text_and_fails_with_the_log),
+      cmocka_unit_test(exit_waits_for_a_compile_on_another_thread),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,11 +1,10 @@
 /* Stream order, the life of device memory, and being a good guest. */
 #include <pthread.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "producers.h"
+#include "transpose.h"
 
-enum { COUNT = 256, SIZE = COUNT * sizeof(int32_t) };
+enum { COUNT = TRANSPOSE_COUNT, SIZE = COUNT * sizeof(int32_t) };
 
 /* Two streams, and buffers of zeros, of sevens, and for a consumer to read into. */
 static struct scene {
@@ -14,8 +13,7 @@ static struct scene {
 } scene;
 
 static colxchg_view matrix_at(void *data, bool transposed) {
-  static const int64_t shape[] = {16, 16}, strides[2][2] = {{16, 1}, {1, 16}};
-  return (colxchg_view){data, CUDA, 2, INT32, shape, strides[transposed]};
+  return square_at(data, CUDA, transposed);
 }
 
 static void set_all(int32_t *data, int32_t value) {
@@ -354,7 +352,7 @@ TEST(a_callers_allocator_supplies_results) {
   assert_int_equal(lent, 1);
 }
 
-TEST(running_out_of_device_memory_is_survived) {
+TEST(a_result_larger_than_the_device_is_refused) {
   NEEDS_GPU();
   if (!gpu_streams_race()) skip();
   set_scene();
@@ -419,32 +417,6 @@ TEST(the_callers_context_is_restored) {
   colxchg_column_release(column);
 }
 
-TEST(a_forked_child_serves_the_host_and_refuses_cuda) {
-  NEEDS_GPU();
-  if (!gpu_streams_race()) skip();
-  set_scene();
-  enum { LARGE = 4 << 20 };
-  char *bytes = calloc(2, LARGE);
-  const colxchg_view to = {bytes, CPU, 1, BYTES(1), LIST(LARGE)},
-                     from = {bytes + LARGE, CPU, 1, BYTES(1), LIST(LARGE)};
-  OK(colxchg_copy(&to, &from, NULL, &error));
-  colxchg_column *column = broadcast_copy(scene.sevens, COUNT, NULL), *moved = NULL;
-  const pid_t child = fork();
-  if (child == 0) {
-    const bool refused = colxchg_column_move(column, OPTIONS(.device = CPU), &moved, &error) ==
-                             COLXCHG_UNAVAILABLE &&
-                         strstr(error.message, "forked");
-    colxchg_column_release(column);
-    _exit(!(refused && colxchg_copy(&to, &from, NULL, &error) == COLXCHG_OK &&
-            colxchg_trim(&error) == COLXCHG_OK));
-  }
-  int status = -1;
-  waitpid(child, &status, 0);
-  assert_int_equal(status, 0);
-  colxchg_column_release(column);
-  free(bytes);
-}
-
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_consumer_reads_after_the_producer_by_every_route),
@@ -458,11 +430,10 @@ int main(void) {
       cmocka_unit_test(released_memory_is_reused_and_trim_gives_it_back),
       cmocka_unit_test(past_a_byte_limit_the_caller_waits_for_pending_releases),
       cmocka_unit_test(a_callers_allocator_supplies_results),
-      cmocka_unit_test(running_out_of_device_memory_is_survived),
+      cmocka_unit_test(a_result_larger_than_the_device_is_refused),
       cmocka_unit_test(under_capture_only_a_copy_with_a_loaded_kernel_works),
       cmocka_unit_test(a_new_shape_that_fits_a_cached_kernel_compiles_and_allocates_nothing),
       cmocka_unit_test(the_callers_context_is_restored),
-      cmocka_unit_test(a_forked_child_serves_the_host_and_refuses_cuda),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

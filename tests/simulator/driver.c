@@ -5,6 +5,7 @@
  * free is a use after free, every time. It says nothing about a real GPU's behaviour or speed. */
 #include <cuda.h>
 #include <dlfcn.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -61,6 +62,19 @@ static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct CUctx_st contexts[GPUS];
 static CUstream created_streams;
 static _Thread_local CUcontext current;
+static _Atomic size_t allocated_bytes;
+
+/* A test of exhaustion chooses how much memory there is. */
+static bool has_room(size_t size) {
+  const char *capacity = getenv("COLXCHG_TEST_SIMULATED_BYTES");
+  return size <= LARGEST_BLOCK &&
+         (!capacity || allocated_bytes + size <= strtoull(capacity, NULL, 10));
+}
+
+static void free_block(void *data) {
+  if (data) allocated_bytes -= malloc_usable_size(data);
+  free(data);
+}
 
 static void run_until(struct point point) {
   for (CUstream stream = point.stream; stream && stream->done < point.count; stream->done++) {
@@ -70,7 +84,7 @@ static void run_until(struct point point) {
     if (operation->kernel)
       operation->kernel->run(operation->blocks, operation->shared_bytes, operation->parameters);
     for (int i = 0; i < MOST_PARAMETERS; i++) free(operation->parameters[i]);
-    free(operation->freed);
+    free_block(operation->freed);
     stream->first = operation->next;
     free(operation);
   }
@@ -233,7 +247,8 @@ CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream s
 CUresult cuMemHostAlloc(void **out, size_t size, unsigned flags) {
   (void)flags;
   if (!current) return CUDA_ERROR_INVALID_CONTEXT;
-  if (size > LARGEST_BLOCK || posix_memalign(out, 256, size) != 0) return CUDA_ERROR_OUT_OF_MEMORY;
+  if (!has_room(size) || posix_memalign(out, 256, size) != 0) return CUDA_ERROR_OUT_OF_MEMORY;
+  allocated_bytes += malloc_usable_size(*out);
   if (size <= LARGEST_FILLED_BLOCK) memset(*out, 0xcd, size);
   return CUDA_SUCCESS;
 }
@@ -249,7 +264,7 @@ CUresult cuMemAllocFromPoolAsync(CUdeviceptr *out, size_t size, CUmemoryPool poo
                                                        : CUDA_ERROR_INVALID_CONTEXT;
 }
 
-CUresult cuMemFreeHost(void *data) SUCCEED(cuCtxSynchronize(); free(data)) CUresult
+CUresult cuMemFreeHost(void *data) SUCCEED(cuCtxSynchronize(); free_block(data)) CUresult
     cuMemFree(CUdeviceptr data) {
   return cuMemFreeHost((void *)data);
 }

@@ -1,0 +1,27 @@
+add_library(fault_injection OBJECT inject.c)
+target_link_libraries(fault_injection PUBLIC test_support)
+target_link_options(fault_injection PUBLIC
+                    LINKER:--wrap=malloc,--wrap=realloc,--wrap=pthread_create,--wrap=dlopen,--wrap=oneapi_loaded)
+if(COLXCHG_WITH_CUDA)
+  target_sources(fault_injection PRIVATE inject_cuda.c)
+  target_compile_definitions(fault_injection PRIVATE WITH_CUDA)
+  target_include_directories(fault_injection SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+endif()
+
+colxchg_add_c_test(faults_test.c fault_injection)
+target_sources(faults_test PRIVATE inputs.c scenarios.c sweep.c)
+set(symbol_list "${PROJECT_SOURCE_DIR}/cmake/colxchg.map")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${symbol_list}")
+file(READ "${symbol_list}" symbols)
+string(REGEX MATCHALL "colxchg_[a-z0-9_]+" symbols "${symbols}")
+list(JOIN symbols " " symbols)
+set_source_files_properties(faults_test.c PROPERTIES COMPILE_DEFINITIONS "EXPORTED_FUNCTIONS=\"${symbols}\"")
+
+if(COLXCHG_WITH_CUDA)
+  colxchg_add_c_test(first_use_test.c fault_injection)
+  colxchg_add_c_test(cache_test.c)
+  target_link_options(cache_test PRIVATE LINKER:--wrap=writev)
+  colxchg_add_c_test(exhaustion_test.c)
+  # It takes all of a real GPU's memory.
+  set_tests_properties(exhaustion_test PROPERTIES RUN_SERIAL ON)
+endif()
