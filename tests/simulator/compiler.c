@@ -11,6 +11,7 @@
 
 struct _nvrtcProgram {
   char family[16];
+  const char *root;
   int count;
   const char *const *texts, *const *names;
   char *code;
@@ -34,11 +35,14 @@ nvrtcResult nvrtcCreateProgram(nvrtcProgram *prog, const char *src, const char *
                                const char *const *includeNames) {
   (void)name;
   *prog = malloc(sizeof **prog);
-  if (*prog)
-    **prog = (struct _nvrtcProgram){.count = numHeaders, .texts = headers, .names = includeNames};
-  return *prog && sscanf(src, "#include \"%15[a-z]", (*prog)->family) == 1
-             ? NVRTC_SUCCESS
-             : NVRTC_ERROR_INVALID_INPUT;
+  if (!*prog) return NVRTC_ERROR_OUT_OF_MEMORY;
+  **prog = (struct _nvrtcProgram){
+      .root = src, .count = numHeaders, .texts = headers, .names = includeNames};
+  /* The root ends by including the file of its family. */
+  const char *last = src;
+  for (const char *at = src; (at = strstr(at, "#include")); at++) last = at;
+  return sscanf(last, "#include \"%15[a-z]", (*prog)->family) == 1 ? NVRTC_SUCCESS
+                                                                   : NVRTC_ERROR_INVALID_INPUT;
 }
 
 nvrtcResult nvrtcDestroyProgram(nvrtcProgram *prog) {
@@ -52,15 +56,15 @@ static void place_sources(nvrtcProgram prog, const char *folder, int keep) {
   char headers[64];
   snprintf(headers, sizeof headers, "%s/colxchg", folder);
   if (keep) mkdir(headers, S_IRWXU);
-  for (int i = 0; i < prog->count; i++) {
+  for (int i = -1; i < prog->count; i++) {
     char path[128];
-    snprintf(path, sizeof path, "%s/%s", folder, prog->names[i]);
+    snprintf(path, sizeof path, "%s/%s", folder, i < 0 ? "root.cu" : prog->names[i]);
     FILE *file = keep ? fopen(path, "w") : NULL;
     if (!file) {
       unlink(path);
       continue;
     }
-    fputs(prog->texts[i], file);
+    fputs(i < 0 ? prog->root : prog->texts[i], file);
     fclose(file);
   }
   if (!keep) rmdir(headers);
@@ -75,10 +79,10 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram prog, int numOptions, const char *c
       command, sizeof command,
       "'" C_COMPILER
       "' -shared -fPIC -w -fno-strict-aliasing %s -DFAMILY_%s -DENTRY=colxchg_%s -o %s -x c "
-      "-include '" SOURCE_DIR "/tests/simulator/device.h' -include %s/%s.cu '" SOURCE_DIR
+      "-include '" SOURCE_DIR "/tests/simulator/device.h' -include %s/root.cu '" SOURCE_DIR
       "/tests/simulator/entry.h' -I%s -lm",
       is_sanitized() ? "-Og -fsanitize=address,alignment -fno-sanitize-recover=all" : "-O1",
-      prog->family, prog->family, output, folder, prog->family, folder);
+      prog->family, prog->family, output, folder, folder);
   for (int i = 0; i < numOptions; i++)
     if (options[i][1] == 'D')
       used += snprintf(command + used, sizeof command - (size_t)used, " %s", options[i]);
