@@ -2,9 +2,11 @@
 
 import ctypes
 import decimal
+import os
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import colxchg
 import pyarrow as pa
@@ -59,6 +61,10 @@ def reader(count, fail_at=None):
             yield pa.record_batch({"n": [index, index]})
 
     return pa.RecordBatchReader.from_batches(pa.schema({"n": pa.int64()}), batches())
+
+
+def resident_bytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
 def run_python(code):

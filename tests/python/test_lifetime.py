@@ -2,21 +2,16 @@
 
 import contextlib
 import gc
-import os
 import pickle
 import sys
 import threading
 import weakref
-from pathlib import Path
 
 import colxchg
 import numpy as np
 import pyarrow as pa
 import pytest
-
-
-def resident_bytes():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+from samples import resident_bytes
 
 
 def assert_flat(action, count, watched):

@@ -189,26 +189,23 @@ TEST_ON_BOTH(exports_outlive_dlclose) {
   assert_int_equal(releases, before + 1);
 }
 
-/* Nothing is released, but all of it stays within LeakSanitizer's reach. */
-static struct {
-  colxchg_column *queued, *batch;
-  colxchg_stream *stream;
-} volatile left;
+static bool leaks_on_purpose;
+int __lsan_is_turned_off(void) { return leaks_on_purpose; }
 
 static int exit_with_work_in_flight(colxchg_device device) {
   alarm(SECONDS_TO_HANG);
+  leaks_on_purpose = true;
   colxchg_set_thread_count(3);
   colxchg_column *large = NULL, *batch = NULL;
   OK(colxchg_from_view(&(colxchg_view){buffers[0], CPU, 1, BYTES(1), LIST(LARGE)}, NULL, NULL, NULL,
                        &large, &error));
   if (device.type == CUDA.type) assert_true(gpu_exists());
-  left.stream = prefetched(large, 64, OPTIONS(.device = device, .copy = COLXCHG_COPY_ALWAYS));
-  OK(colxchg_stream_next(left.stream, NULL, &batch, &error));
-  left.batch = batch;
+  colxchg_stream *batches = prefetched(large, 64, OPTIONS(.device = device, .copy = COLXCHG_COPY_ALWAYS));
+  OK(colxchg_stream_next(batches, NULL, &batch, &error));
   if (device.type == CUDA.type) {
     void *stream = gpu_stream();
     gpu_stream_delay(stream);
-    left.queued = counting_on(device, stream);
+    counting_on(device, stream);
   }
   return 0;
 }
