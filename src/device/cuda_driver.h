@@ -19,7 +19,7 @@ enum { MAX_GPUS = 64 };
   X(cuMemcpyAsync) X(cuMemAlloc) X(cuMemAllocManaged) X(cuMemFree) X(cuMemHostAlloc) \
   X(cuMemFreeHost) X(cuMemPoolCreate) X(cuMemPoolSetAttribute) X(cuMemPoolTrimTo) \
   X(cuMemAllocFromPoolAsync) X(cuMemFreeAsync) X(cuModuleLoadData) X(cuModuleGetFunction) \
-  X(cuLaunchKernel)
+  X(cuModuleUnload) X(cuLaunchKernel)
 // clang-format on
 
 #define DRIVER_MEMBER(name) __typeof__(name) *(name);

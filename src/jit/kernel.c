@@ -94,9 +94,12 @@ static colxchg_status load(struct entry *entry, int32_t id, colxchg_error *error
   TRY(driver_check(driver.cuModuleLoadData(&module, entry->cubin.data),
                    "load a kernel (NVRTC's major version must not be newer than the driver's)",
                    error));
-  TRY(driver_check(driver.cuModuleGetFunction(&function, module, name), "find a kernel", error));
-  entry->functions[id] = function;
-  return COLXCHG_OK;
+  const CUresult result = driver.cuModuleGetFunction(&function, module, name);
+  if (result)
+    driver.cuModuleUnload(module);
+  else
+    entry->functions[id] = function;
+  return driver_check(result, "find a kernel", error);
 }
 
 static colxchg_status find_function(struct work *work, const struct kernel_key *key,

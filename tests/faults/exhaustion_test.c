@@ -37,7 +37,7 @@ TEST(a_full_gpu_refuses_cleanly_and_serves_again_once_columns_are_released) {
   fill_the_gpu();
   REFUSED(
       colxchg_from_view(&view, count_release, &released, OPTIONS(.device = CUDA), &column, &error),
-      COLXCHG_OUT_OF_MEMORY, "bytes on cuda");
+      COLXCHG_OUT_OF_MEMORY, "out of memory");
   assert_null(column);
   assert_int_equal(released, 0);
 

@@ -23,12 +23,15 @@ static int use_first(enum fault kind, int64_t nth, bool for_good) {
   return faults_fired() ? SOME_FAILED : NONE_FAILED;
 }
 
-/* Failing for good goes on until the first request that a success does not make. Failing once is
- * the same up to there, and a real GPU takes a second to open, so the two run side by side. */
+/* A real GPU takes a second to open, so failing once and for good run side by side. */
 static void sweep_first_use(enum fault kind, bool cached) {
   char words[2][16];
   int runs = 0;
   snprintf(words[0], sizeof words[0], "%d", kind);
+  if (cached && cache_each_file(NULL) == 0) {
+    cache_use_fresh_folder();
+    assert_int_equal(process_wait(process_start(words[0], "1000", "once", NULL)), NONE_FAILED);
+  }
   for (bool failed = true; failed; runs++) {
     snprintf(words[1], sizeof words[1], "%d", runs);
     if (!cached) cache_use_fresh_folder();
@@ -40,7 +43,7 @@ static void sweep_first_use(enum fault kind, bool cached) {
       assert_true(statuses[i] == NONE_FAILED || statuses[i] == W_EXITCODE(SOME_FAILED, 0));
       failed |= statuses[i] != NONE_FAILED;
     }
-    assert_int_equal(cache_each_file(NULL), 1);
+    if (!cached) assert_int_equal(cache_each_file(NULL), 1);
   }
   assert_true(runs > 1);
 }

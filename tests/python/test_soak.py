@@ -169,6 +169,8 @@ def left_over(device):
     ("device", "seconds"), [("cpu", 0), pytest.param("cuda", SECONDS, marks=needs_gpu)]
 )
 def test_a_soak_gives_no_wrong_byte_and_flat_memory(device, seconds):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("PyTorch sees no GPU")
     soak, before = Soak(device), left_over(device)
     # The first half loads the kernels, and fills the pools of every allocator.
     assert soak.run(seconds / 2) == before

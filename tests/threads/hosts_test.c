@@ -7,11 +7,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "core/threads.h"
 #include "process.h"
 #include "producers.h"
 #include "transpose.h"
 
-enum { LARGE = 2 << 20, FORKS = 8, SECONDS_TO_HANG = 120 };
+enum { LARGE = 2 << 20, THREADS = 3, FORKS = 8, SECONDS_TO_HANG = 120 };
 
 /* Large enough for the pool of workers. */
 static bool copies_in_parallel(char *bytes) {
@@ -27,8 +28,17 @@ static char buffers[2][2 * LARGE];
 static atomic_bool stopping;
 static sem_t under_way;
 
-/* ASan's allocator does not survive a fork in the middle of a call, so nothing here allocates. */
+static void meet(void *barrier, int64_t index) {
+  (void)index;
+  pthread_barrier_wait(barrier);
+}
+
+/* ASan's own locks do not survive a fork, so by then every worker has started, and none allocates.
+ */
 static void *keep_the_pool_busy(void *unused) {
+  pthread_barrier_t barrier;
+  pthread_barrier_init(&barrier, NULL, THREADS);
+  threads_run(THREADS, LARGE, meet, &barrier);
   bool right = copies_in_parallel(buffers[1]);
   sem_post(&under_way);
   while (!stopping) right &= copies_in_parallel(buffers[1]);
@@ -52,7 +62,7 @@ static bool serves_the_host(void *unused) {
 TEST(a_child_forked_while_the_workers_run_serves_the_host) {
   pthread_t thread;
   void *right = NULL;
-  colxchg_set_thread_count(3);
+  colxchg_set_thread_count(THREADS);
   assert_int_equal(pthread_create(&thread, NULL, keep_the_pool_busy, NULL), 0);
   sem_wait(&under_way);
   for (int i = 0; i < FORKS; i++) expect_in_a_forked_child(serves_the_host, NULL);
@@ -195,12 +205,13 @@ int __lsan_is_turned_off(void) { return leaks_on_purpose; }
 static int exit_with_work_in_flight(colxchg_device device) {
   alarm(SECONDS_TO_HANG);
   leaks_on_purpose = true;
-  colxchg_set_thread_count(3);
+  colxchg_set_thread_count(THREADS);
   colxchg_column *large = NULL, *batch = NULL;
   OK(colxchg_from_view(&(colxchg_view){buffers[0], CPU, 1, BYTES(1), LIST(LARGE)}, NULL, NULL, NULL,
                        &large, &error));
   if (device.type == CUDA.type) assert_true(gpu_exists());
-  colxchg_stream *batches = prefetched(large, 64, OPTIONS(.device = device, .copy = COLXCHG_COPY_ALWAYS));
+  colxchg_stream *batches =
+      prefetched(large, 64, OPTIONS(.device = device, .copy = COLXCHG_COPY_ALWAYS));
   OK(colxchg_stream_next(batches, NULL, &batch, &error));
   if (device.type == CUDA.type) {
     void *stream = gpu_stream();
