@@ -7,6 +7,9 @@
 
 #ifdef __CUDACC_RTC__
 #define FOLDED INLINE
+#elif !defined __OPTIMIZE__
+/* Nothing would fold, and the copies would take minutes to compile. */
+#define FOLDED INLINE
 #else
 #define FOLDED INLINE __attribute__((always_inline))
 #endif
