@@ -12,10 +12,11 @@ static atomic_int chosen_kind;
 static atomic_bool armed, lasting;
 static _Atomic int64_t countdown, fired;
 static _Thread_local bool sheltered;
+_Thread_local bool gpu_work_is_queued;
 
 void faults_arm(enum fault kind, int64_t nth, bool for_good) {
 #ifdef WITH_CUDA
-  if (kind >= FAULT_DEVICE_MEMORY && kind <= FAULT_SETUP) faults_patch_cuda();
+  if (kind != FAULT_LIBRARY) faults_patch_cuda();
 #endif
   sheltered = true;
   chosen_kind = kind;

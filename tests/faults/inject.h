@@ -26,6 +26,9 @@ colxchg_status faults_status(void);
  * former setting. */
 bool faults_expose(bool exposed);
 
+/* Set when this thread launches or transfers on a GPU, and cleared when it waits for a stream. */
+extern _Thread_local bool gpu_work_is_queued;
+
 /* Counts a request, and says whether it is to fail. */
 bool fault_strikes(enum fault kind);
 void faults_patch_cuda(void);

@@ -29,14 +29,22 @@ static struct driver real;
 
 #define DEFINE(kind, name, parameters, arguments)                                                  \
   static CUresult faulty_##name parameters {                                                       \
-    if (!fault_strikes(kind)) return real.name arguments;                                          \
-    return (kind) == FAULT_DEVICE_MEMORY ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_ERROR_UNKNOWN;          \
+    if (fault_strikes(kind))                                                                       \
+      return (kind) == FAULT_DEVICE_MEMORY ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_ERROR_UNKNOWN;        \
+    gpu_work_is_queued |= (kind) == FAULT_LAUNCH || strstr(#name, "Memcpy");                       \
+    return real.name arguments;                                                                    \
   }
 FAULTY_FUNCTIONS(DEFINE)
+
+static CUresult watched_synchronize(CUstream stream) {
+  gpu_work_is_queued = false;
+  return real.cuStreamSynchronize(stream);
+}
 
 void faults_patch_cuda(void) {
   if (real.cuInit || driver_load(NULL)) return;
   real = driver;
 #define PATCH(kind, name, parameters, arguments) driver.name = faulty_##name;
   FAULTY_FUNCTIONS(PATCH)
+  driver.cuStreamSynchronize = watched_synchronize;
 }

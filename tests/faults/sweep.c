@@ -31,6 +31,7 @@ bool sweep_has_failed(const char *function) { return *place_of(function); }
 void attempt_begin(void) {
   memcpy(&before_the_call, &out, sizeof out);
   *error.message = 0;
+  gpu_work_is_queued = false;
   faults_expose(true);
 }
 
@@ -43,6 +44,9 @@ bool attempt_end(colxchg_status status, const char *call) {
   EXPECT(failures <= faults_fired(), call);
   EXPECT(status == faults_status(), call);
   EXPECT(*error.message, call);
+  /* The caller may now free its inputs, so work on them must be done, or hold them. A real GPU
+   * may have finished it unasked. */
+  EXPECT(!gpu_work_is_queued || pending_exists() || !gpu_is_simulated(), call);
   const bool untouched = !memcmp((char *)&before_the_call, (char *)&out, sizeof out);
   EXPECT(untouched, call);
   char function[NAME_SIZE];
