@@ -5,10 +5,8 @@
 
 #include "buffers.h"
 
-#ifdef __CUDACC_RTC__
-#define FOLDED INLINE
-#elif !defined __OPTIMIZE__
-/* Nothing would fold, and the copies would take minutes to compile. */
+/* With no optimiser nothing folds, and the copies would take minutes to compile. */
+#if defined __CUDACC_RTC__ || !defined __OPTIMIZE__
 #define FOLDED INLINE
 #else
 #define FOLDED INLINE __attribute__((always_inline))

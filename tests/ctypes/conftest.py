@@ -1,7 +1,6 @@
 import native
 import pytest
 
-
 USM = {
     "device_usm": native.DEVICE_USM,
     "shared_usm": native.SHARED_USM,

@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 struct _nvrtcProgram {
-  char family[16];
   const char *root;
+  char family[16];
   int count;
   const char *const *texts, *const *names;
   char *code;
@@ -35,14 +35,16 @@ nvrtcResult nvrtcCreateProgram(nvrtcProgram *prog, const char *src, const char *
                                const char *const *includeNames) {
   (void)name;
   *prog = malloc(sizeof **prog);
+  if (*prog)
+    **prog = (struct _nvrtcProgram){.family = "rows",
+                                    .root = src,
+                                    .count = numHeaders,
+                                    .texts = headers,
+                                    .names = includeNames};
   if (!*prog) return NVRTC_ERROR_OUT_OF_MEMORY;
-  **prog = (struct _nvrtcProgram){
-      .root = src, .count = numHeaders, .texts = headers, .names = includeNames};
-  /* The root ends by including the file of its family. */
-  const char *last = src;
-  for (const char *at = src; (at = strstr(at, "#include")); at++) last = at;
-  return sscanf(last, "#include \"%15[a-z]", (*prog)->family) == 1 ? NVRTC_SUCCESS
-                                                                   : NVRTC_ERROR_INVALID_INPUT;
+  /* Every root but a row function's starts by including its family's file. */
+  sscanf(src, "#include \"%15[a-z]", (*prog)->family);
+  return NVRTC_SUCCESS;
 }
 
 nvrtcResult nvrtcDestroyProgram(nvrtcProgram *prog) {
@@ -56,15 +58,15 @@ static void place_sources(nvrtcProgram prog, const char *folder, int keep) {
   char headers[64];
   snprintf(headers, sizeof headers, "%s/colxchg", folder);
   if (keep) mkdir(headers, S_IRWXU);
-  for (int i = -1; i < prog->count; i++) {
+  for (int i = 0; i <= prog->count; i++) {
     char path[128];
-    snprintf(path, sizeof path, "%s/%s", folder, i < 0 ? "root.cu" : prog->names[i]);
+    snprintf(path, sizeof path, "%s/%s", folder, i < prog->count ? prog->names[i] : "root.cu");
     FILE *file = keep ? fopen(path, "w") : NULL;
     if (!file) {
       unlink(path);
       continue;
     }
-    fputs(i < 0 ? prog->root : prog->texts[i], file);
+    fputs(i < prog->count ? prog->texts[i] : prog->root, file);
     fclose(file);
   }
   if (!keep) rmdir(headers);
