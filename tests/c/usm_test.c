@@ -277,21 +277,3 @@ int main(int count, char **arguments) {
   if (count > 1) cmocka_set_test_filter(arguments[1]);
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
-
-int main(void) {
-  const struct CMUnitTest tests[] = {
-      cmocka_unit_test(random_layouts_copy_between_the_host_and_every_kind_of_usm),
-      cmocka_unit_test(random_layouts_copy_between_usm_and_cuda),
-      cmocka_unit_test(an_overlapping_source_copies_as_through_a_temporary),
-      cmocka_unit_test(a_large_transpose_in_device_usm_takes_two_windows),
-      cmocka_unit_test(threads_may_write_into_each_others_gaps),
-      cmocka_unit_test(a_flag_chooses_the_kind_and_only_another_kind_is_a_copy),
-      cmocka_unit_test(one_array_may_mix_kinds),
-      cmocka_unit_test(an_allocator_supplies_results_and_no_staging),
-      cmocka_unit_test(a_column_moves_between_two_devices_and_a_wrong_id_is_named),
-      cmocka_unit_test(a_lookup_for_a_sycl_kernel_lies_in_device_usm),
-      cmocka_unit_test(a_row_function_maps_a_usm_column_on_cuda),
-      cmocka_unit_test(mistakes_are_refused_by_name),
-  };
-  return cmocka_run_group_tests(tests, NULL, NULL);
-}
