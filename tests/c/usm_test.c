@@ -241,6 +241,12 @@ TEST(mistakes_are_refused_by_name) {
   colxchg_column *column = NULL;
   REFUSED(colxchg_copy(&host, &not_usm, NULL, &error), COLXCHG_INVALID, "is not USM");
   REFUSED(colxchg_copy(&not_usm, &host, NULL, &error), COLXCHG_INVALID, "is not USM");
+  colxchg_column *moved = NULL;
+  OK(colxchg_from_view(&not_usm, NULL, NULL, NULL, &column, &error));
+  REFUSED(colxchg_column_move(column, OPTIONS(.device = CPU, .copy = COLXCHG_COPY_NEVER), &moved,
+                              &error),
+          COLXCHG_INVALID, "is not USM");
+  colxchg_column_release(column);
   for (int32_t id = -1; id <= 99; id += 100)
     REFUSED(colxchg_column_allocate(&host, OPTIONS(.device = {COLXCHG_DEVICE_ONEAPI, id}), &column,
                                     &error),

@@ -206,3 +206,21 @@ def test_a_cuda_stream_cannot_order_an_import():
     capsule = place(MATRIX, "oneapi").__dlpack__(max_version=(1, 0))
     with pytest.raises(ValueError, match="pass a SYCL queue"):
         colxchg.from_dlpack(capsule, stream=2)
+
+
+def test_slices_fetch_a_child_that_they_share_once():
+    runs = pa.RunEndEncodedArray.from_arrays(np.arange(1, 101, dtype=np.int32), np.arange(100))
+    column = colxchg.from_arrow(runs, device="oneapi_device:0")
+    slices = colxchg.from_chunks([column[row : row + 2] for row in range(0, 100, 2)])
+    before = colxchg.counters()["transfers"]
+    moved = slices.to("cpu")
+    assert colxchg.counters()["transfers"] - before == 2
+    assert list(moved) == list(range(100))
+
+
+def test_slices_in_any_order_share_the_image_of_their_buffer():
+    words = pa.array([str(i) * (i % 5) if i % 7 else None for i in range(3000)])
+    starts = [*range(0, 3000, 100), 2900, 50, 1500, 0]
+    column = colxchg.from_arrow(words, device="oneapi_device:0")
+    slices = colxchg.from_chunks([column[start : start + 100] for start in starts])
+    assert list(slices.to("cpu")) == [w for at in starts for w in words[at : at + 100].to_pylist()]
