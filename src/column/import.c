@@ -45,9 +45,18 @@ colxchg_status import_finish(struct work *work, colxchg_status status, colxchg_c
   return column_deliver(work, status, column, out);
 }
 
+static colxchg_status renew_readiness(struct work *work, struct memory *memory,
+                                      const struct strided *view) {
+  if (view->count == 0 || (work->options.flags & COLXCHG_FLAG_NO_SYNC)) return COLXCHG_OK;
+  const colxchg_device target = work->options.device;
+  TRY(work_bind(work, view->device, target.type == COLXCHG_DEVICE_CUDA ? target : view->device));
+  return work_adopt_writes(work, memory, view->device);
+}
+
 colxchg_status import_view(const colxchg_view *view, int flags, bool read_only, const char *field,
-                           void (*release)(void *), void *context, const colxchg_options *options,
-                           colxchg_column **out, colxchg_error *error) {
+                           struct memory *owner, void (*release)(void *), void *context,
+                           const colxchg_options *options, colxchg_column **out,
+                           colxchg_error *error) {
   REQUIRE(error, out);
   struct strided strided;
   struct work work;
@@ -57,9 +66,14 @@ colxchg_status import_view(const colxchg_view *view, int flags, bool read_only, 
   colxchg_column *column = NULL;
   colxchg_status status = work_wrap(&work, strided.device, strided_span(&strided), &memory);
 
-  if (!status) status = import_readiness(&work, memory, NULL, strided.count > 0);
+  /* Columns with one owner know of each other's queued work, so that a write waits for every read.
+   */
+  const bool rejoins = owner && device_is_cuda(owner->device) && device_is_cuda(strided.device);
   if (!status)
-    status = column_of_tensor(&work, &strided, memory,
+    status = rejoins ? renew_readiness(&work, owner, &strided)
+                     : import_readiness(&work, memory, NULL, strided.count > 0);
+  if (!status)
+    status = column_of_tensor(&work, &strided, rejoins ? owner : memory,
                               read_only || (work.options.flags & COLXCHG_FLAG_READ_ONLY), &column);
   return import_finish(&work, status, column, memory, release, context, out);
 }
@@ -68,5 +82,5 @@ colxchg_status colxchg_from_view(const colxchg_view *view, void (*release)(void 
                                  void *context, const colxchg_options *options,
                                  colxchg_column **out, colxchg_error *error) {
   REQUIRE(error, view);
-  return import_view(view, 0, false, "view", release, context, options, out, error);
+  return import_view(view, 0, false, "view", NULL, release, context, options, out, error);
 }

@@ -14,7 +14,9 @@ colxchg_status import_finish(struct work *work, colxchg_status status, colxchg_c
                              struct memory *memory, void (*release)(void *), void *context,
                              colxchg_column **out);
 
-/* colxchg_from_view, with the flags of strided_from_view. Errors name `field`. */
+/* colxchg_from_view, with the flags of strided_from_view. Errors name `field`. `owner` is set
+ * if the memory is known to be that of other columns. */
 colxchg_status import_view(const colxchg_view *view, int flags, bool read_only, const char *field,
-                           void (*release)(void *), void *context, const colxchg_options *options,
-                           colxchg_column **out, colxchg_error *error);
+                           struct memory *owner, void (*release)(void *), void *context,
+                           const colxchg_options *options, colxchg_column **out,
+                           colxchg_error *error);

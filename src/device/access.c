@@ -161,6 +161,17 @@ colxchg_status work_read(struct work *work, struct memory *memory, colxchg_devic
   return use(work, memory, device, false);
 }
 
+colxchg_status work_adopt_writes(struct work *work, struct memory *memory, colxchg_device device) {
+  TRY(work_bind(work, device, device));
+  struct event *last = NULL, *event = NULL;
+  do {
+    TRY(work_last_write(work, memory, &last));
+    if (last) TRY(wait_for(work, last, device));
+    TRY(work_record(work, &work->queue, &event));
+  } while (!memory_replace_ready(memory, last, event));
+  return COLXCHG_OK;
+}
+
 colxchg_status work_write(struct work *work, struct memory *memory, colxchg_device device) {
   TRY(use(work, memory, device, true));
   if (device_is_cpu(memory->device)) return COLXCHG_OK;

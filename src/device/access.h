@@ -25,5 +25,8 @@ colxchg_status work_fetch(struct work *work, colxchg_device device, void *to, co
 colxchg_status work_wait(struct work *work, struct memory *memory, colxchg_device device);
 /* Also keeps the memory alive until the work is done. */
 colxchg_status work_read(struct work *work, struct memory *memory, colxchg_device device);
-/* Also waits for our earlier reads, and makes the memory ready after this work. */
+/* Makes the memory ready after what others have queued on the stream so far. */
+colxchg_status work_adopt_writes(struct work *work, struct memory *memory, colxchg_device device);
+/* As work_read, but it also waits for our earlier reads, and makes the memory ready after this
+ * work. */
 colxchg_status work_write(struct work *work, struct memory *memory, colxchg_device device);

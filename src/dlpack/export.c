@@ -1,5 +1,6 @@
 /* DLPack out. */
-#include <dlpack/dlpack.h>
+#include "dlpack/export.h"
+
 #include <string.h>
 
 #include "convert/export.h"
@@ -23,6 +24,15 @@ static void delete_versioned(DLManagedTensorVersioned *tensor) {
   free_exported(tensor->manager_ctx);
 }
 static void delete_legacy(DLManagedTensor *tensor) { free_exported(tensor->manager_ctx); }
+
+struct memory *owner_of_versioned(const DLManagedTensorVersioned *tensor) {
+  return tensor->deleter == delete_versioned ? ((struct exported *)tensor->manager_ctx)->memory
+                                             : NULL;
+}
+
+struct memory *owner_of_legacy(const DLManagedTensor *tensor) {
+  return tensor->deleter == delete_legacy ? ((struct exported *)tensor->manager_ctx)->memory : NULL;
+}
 
 static DLTensor describe(const colxchg_column *column, int64_t *axes) {
   DLTensor tensor;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "column/import.h"
+#include "dlpack/export.h"
 
 _Static_assert(sizeof(colxchg_view) == sizeof(DLTensor) &&
                    offsetof(colxchg_view, device) == offsetof(DLTensor, device) &&
@@ -50,8 +51,8 @@ colxchg_status colxchg_from_dlpack(struct DLManagedTensorVersioned *tensor,
   const colxchg_view view = view_of(&tensor->dl_tensor);
   return import_view(&view,
                      tensor->flags & DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED ? VIEW_PADDED : 0,
-                     tensor->flags & DLPACK_FLAG_BITMASK_READ_ONLY, "tensor", delete_versioned,
-                     tensor, options, out, error);
+                     tensor->flags & DLPACK_FLAG_BITMASK_READ_ONLY, "tensor",
+                     owner_of_versioned(tensor), delete_versioned, tensor, options, out, error);
 }
 
 colxchg_status colxchg_from_dlpack_legacy(struct DLManagedTensor *tensor,
@@ -59,5 +60,6 @@ colxchg_status colxchg_from_dlpack_legacy(struct DLManagedTensor *tensor,
                                           colxchg_error *error) {
   REQUIRE(error, tensor);
   const colxchg_view view = view_of(&tensor->dl_tensor);
-  return import_view(&view, 0, true, "tensor", delete_legacy, tensor, options, out, error);
+  return import_view(&view, 0, true, "tensor", owner_of_legacy(tensor), delete_legacy, tensor,
+                     options, out, error);
 }

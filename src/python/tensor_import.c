@@ -248,10 +248,11 @@ static colxchg_column *from_column(colxchg_column *source, struct call *call) {
   if (!tensor) return column;
   call->options.copy = COLXCHG_COPY_IF_NEEDED;
   call->options.device = (colxchg_device){0, 0};
+  const DLDeviceType type = ((DLManagedTensorVersioned *)tensor)->dl_tensor.device.device_type;
   /* A CUDA stream may have made the tensor, which on oneAPI is complete by now. */
-  if (((DLManagedTensorVersioned *)tensor)->dl_tensor.device.device_type == kDLOneAPI &&
-      !call->sycl_queue)
-    call->options.stream = NULL;
+  if (type == kDLOneAPI && !call->sycl_queue) call->options.stream = NULL;
+  /* On CUDA the library knows its own tensor, and when that is ready. */
+  if (type == kDLCUDA) call->options.flags |= COLXCHG_FLAG_NO_SYNC;
   return take_or_delete(tensor, call);
 }
 

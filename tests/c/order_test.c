@@ -190,6 +190,39 @@ TEST(a_write_waits_for_earlier_reads_and_later_reads_wait_for_it) {
   colxchg_column_release(data);
 }
 
+TEST(an_export_that_is_imported_again_stays_in_order_with_its_column) {
+  NEEDS_GPU();
+  set_scene();
+  colxchg_column *data = wrap(scene.data, true, NULL), *sevens = wrap(scene.sevens, false, NULL),
+                 *alias = NULL, *earlier = NULL;
+  DLManagedTensorVersioned *tensor = NULL;
+  OK(colxchg_to_dlpack_v1(data, NULL, &tensor, &error));
+  OK(colxchg_from_dlpack(tensor, NULL, &alias, &error));
+  gpu_stream_delay(scene.producer);
+  OK(colxchg_column_move(alias, OPTIONS(.stream = scene.producer, .copy = COLXCHG_COPY_ALWAYS),
+                         &earlier, &error));
+  OK(colxchg_column_copy(data, sevens, NULL, &error));
+  OK(colxchg_column_wait(alias, OPTIONS(.stream = scene.consumer), &error));
+  expect_consumer_reads(scene.data, 7);
+  expect_all(colxchg_column_view(earlier)->data, 0);
+  colxchg_column *columns[] = {data, sevens, alias, earlier};
+  for (int i = 0; i < 4; i++) colxchg_column_release(columns[i]);
+}
+
+TEST(importing_an_export_again_takes_in_what_its_holder_wrote) {
+  NEEDS_GPU();
+  set_scene();
+  colxchg_column *data = wrap(scene.data, false, NULL), *alias = NULL;
+  DLManagedTensor *tensor = NULL;
+  OK(colxchg_to_dlpack_legacy(data, OPTIONS(.stream = scene.producer), &tensor, &error));
+  produce_sevens_late();
+  OK(colxchg_from_dlpack_legacy(tensor, OPTIONS(.stream = scene.producer), &alias, &error));
+  OK(colxchg_column_wait(data, OPTIONS(.stream = scene.consumer), &error));
+  expect_consumer_reads(scene.data, 7);
+  colxchg_column_release(alias);
+  colxchg_column_release(data);
+}
+
 struct interloper {
   colxchg_column *destination, *source;
   void *scratch;
@@ -424,6 +457,8 @@ int main(void) {
       cmocka_unit_test(the_host_reads_pinned_memory_after_its_event),
       cmocka_unit_test(one_event_covers_a_table_of_several_producers),
       cmocka_unit_test(a_write_waits_for_earlier_reads_and_later_reads_wait_for_it),
+      cmocka_unit_test(an_export_that_is_imported_again_stays_in_order_with_its_column),
+      cmocka_unit_test(importing_an_export_again_takes_in_what_its_holder_wrote),
       cmocka_unit_test(readiness_covers_two_writes_that_were_made_at_once),
       cmocka_unit_test(a_source_outlives_the_copy_that_reads_it),
       cmocka_unit_test(our_memory_is_not_reused_under_a_consumers_queued_read),

@@ -315,7 +315,7 @@ def test_mistakes_are_named():
         map_rows(lambda row: row.y, table, int)
     with pytest.raises(numba.TypingError, match="real number or None"):
         map_rows(lambda row: row, table, int)
-    with pytest.raises(TypeError, match="complex128"):
+    with pytest.raises(ValueError, match="complex"):
         map_rows(length, table, complex)
     with pytest.raises(BufferError, match="float16"):
         map_rows(length, pa.array(np.ones(1, np.float16)), int)

@@ -49,6 +49,9 @@ class Soak:
         return torch.empty(shape, dtype=torch.int32, device=self.device)
 
     def own(self, column):
+        """A new tensor, which half the time is read through a new import of the column."""
+        if self.random.random() < 0.5:
+            return colxchg.from_dlpack(column, copy=True, stream=self.stream)
         return column.to_tensor(copy=True, stream=self.stream)
 
     def import_from_pytorch(self, *_):
