@@ -77,15 +77,19 @@ static void damage(struct input *input, struct contents *contents) {
   }
 }
 
-/* With no room at all, a write evicts every entry, and nothing else. */
-static void evict_beside(const char *stranger, const char *identity, const struct cubin *cubin) {
+/* With room for one entry, a write evicts every other file of the cache's, and nothing else. */
+static void evict_beside(const char *stranger, const char *identity, const struct cubin *cubin,
+                         size_t room) {
+  char limit[32], name[NAME_MAX + 1];
   const bool usable = *stranger && strlen(stranger) <= NAME_MAX && !strchr(stranger, '/') &&
                       strcmp(stranger, ".") != 0 && strcmp(stranger, "..") != 0;
   if (usable) store(stranger, &(struct contents){.size = 2});
-  setenv("COLXCHG_CACHE_BYTES", "1", 1);
+  snprintf(limit, sizeof limit, "%zu", room);
+  setenv("COLXCHG_CACHE_BYTES", limit, 1);
   disk_cache_write(identity, cubin);
-  CHECK(!disk_cache_read(identity, &(struct cubin){0}));
   if (usable) CHECK(unlinkat(folder, stranger, 0) == 0 || is_entry_name(stranger));
+  find_entry(name);
+  CHECK(unlinkat(folder, name, 0) == 0);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
@@ -102,6 +106,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   disk_cache_write(identity, &cubin);
   find_entry(name);
   load(name, &written);
+  const size_t entry_size = written.size;
   struct contents damaged = written;
   damage(&input, &damaged);
   store(name, &damaged);
@@ -116,7 +121,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     CHECK(same_contents(&damaged, &written));
     heap_free(found.data);
   }
-  evict_beside(stranger, identity, &cubin);
+  evict_beside(stranger, identity, &cubin, entry_size);
   free(text);
   free(stranger);
   return 0;
