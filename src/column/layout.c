@@ -137,5 +137,6 @@ colxchg_status format_parse(const char *text, struct format *out, int8_t *child_
   if (parsed) return COLXCHG_OK;
   return FAIL(
       error, COLXCHG_INVALID,
-      "the format \"%.80s\" has bad parameters; spell it as the Arrow C data interface does", text);
+      "the format \"%.80s\" has bad parameters; spell it as the Arrow C data interface does%s",
+      text, text[1] == 'u' ? ", with distinct ids 0 to 127" : "");
 }

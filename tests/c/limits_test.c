@@ -287,6 +287,34 @@ TEST(json_stops_at_its_limit) {
   REFUSED(try_json(100000), COLXCHG_INVALID, "32 levels");
 }
 
+static colxchg_status try_union(int count) {
+  char format[1024] = "+us:0", *at = format + strlen(format);
+  for (int id = 1; id < count; id++) at += sprintf(at, ",%d", id);
+  struct ArrowSchema field = SCHEMA("n"), **fields = repeated(&field, count);
+  struct ArrowArray child = ARRAY(0), **children = repeated(&child, count);
+  const colxchg_status status = try_import(
+      SCHEMA(format, .n_children = count, .children = fields),
+      ARRAY(.n_buffers = 1, .buffers = no_buffers, .n_children = count, .children = children));
+  free(fields);
+  free(children);
+  return status;
+}
+
+TEST(a_union_stops_at_arrows_limit) {
+  OK(try_union(128));
+  REFUSED(try_union(129), COLXCHG_INVALID, "ids 0 to 127");
+}
+
+TEST(prefetching_stops_at_its_limit) {
+  colxchg_column *column = column_of_node(INTS(1), CPU);
+  colxchg_stream *stream = NULL;
+  OK(colxchg_stream_from_column(column, NULL, &stream, &error));
+  REFUSED(colxchg_stream_prefetch(stream, 1025, NULL, &stream, &error), COLXCHG_INVALID, "1024");
+  OK(colxchg_stream_prefetch(stream, 1024, NULL, &stream, &error));
+  colxchg_stream_release(stream);
+  colxchg_column_release(column);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(rank_stops_at_its_limit),
@@ -303,6 +331,8 @@ int main(void) {
       cmocka_unit_test(shared_buffers_count_each_time),
       cmocka_unit_test(a_table_doubled_again_and_again_stops_at_the_limit_of_fields),
       cmocka_unit_test(json_stops_at_its_limit),
+      cmocka_unit_test(a_union_stops_at_arrows_limit),
+      cmocka_unit_test(prefetching_stops_at_its_limit),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
