@@ -66,7 +66,8 @@ static colxchg_status add_image(struct mirror *mirror, const void **buffer, int6
   if (begin >= image->begin && end <= image->end) return COLXCHG_OK;
   image->begin = begin;
   image->end = end;
-  return work_fetch(mirror->work, mirror->device, host + begin, image->original + begin, end - begin);
+  return work_fetch(mirror->work, mirror->device, host + begin, image->original + begin,
+                    end - begin);
 }
 
 /* The same, but only for device USM. */

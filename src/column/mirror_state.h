@@ -9,7 +9,7 @@ struct image {
   uintptr_t host;
   int64_t size;
   const char *original;
- int64_t begin, end; /* bytes that are known to have been fetched */
+  int64_t begin, end; /* bytes that are known to have been fetched */
 };
 
 /* Buffers that collide in so many slots only lose the sharing of their images. */
@@ -26,7 +26,7 @@ struct mirror {
   struct scanner *scanner;
   struct vector images; /* by rising address */
   struct vector uploads;
-int64_t *recent; /* by the hash of a buffer's address: one more than the index of its image */
+  int64_t *recent; /* by the hash of a buffer's address: one more than the index of its image */
 };
 
 /* An empty one, which belongs to the work. */
