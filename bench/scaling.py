@@ -49,6 +49,7 @@ def words(count: int, device: str) -> list[Column]:
 
 def for_any_shape(table: Column, dictionaries: Column) -> Operations:
     pickled = pickle.dumps(table, protocol=5)
+    stream = [] if table.device == "cpu" else [None]
     return {
         "slice": lambda: table[1:-1],
         "copy": lambda: table.to(None, copy=True),
@@ -60,7 +61,7 @@ def for_any_shape(table: Column, dictionaries: Column) -> Operations:
         "to_matrix": lambda: colxchg.to_matrix(table, fill=0),
         "to_matrix of dictionaries": lambda: colxchg.to_matrix(dictionaries),
         # A lookup is cached on its Column, so each run takes a new one.
-        "lookup": lambda: _native.lookup_table(table.combine_chunks()[1:], None),
+        "lookup": lambda: _native.lookup_table(table.combine_chunks()[1:], *stream),
     }
 
 

@@ -36,11 +36,12 @@ target_link_libraries(colxchg_sycl INTERFACE "${SYCL_LIBRARY}")
 
 # The library finds it in its own folder, by the ending of the runtime's name.
 set(COLXCHG_PLUGIN_NAME "libcolxchg_oneapi.so.${SYCL_MAJOR}")
+get_filename_component(runtime_folder "${SYCL_LIBRARY}" DIRECTORY)
 add_library(colxchg_oneapi MODULE src/device/oneapi_plugin.cpp)
 target_include_directories(colxchg_oneapi PRIVATE include src)
 target_compile_options(colxchg_oneapi PRIVATE -O1)
 target_link_libraries(colxchg_oneapi PRIVATE colxchg_sycl)
 set_target_properties(colxchg_oneapi PROPERTIES SUFFIX ".so.${SYCL_MAJOR}" CXX_VISIBILITY_PRESET hidden
-                      INSTALL_RPATH_USE_LINK_PATH ON)
+                      INSTALL_RPATH "${runtime_folder}")
 add_dependencies(colxchg colxchg_oneapi)
 install(TARGETS colxchg_oneapi DESTINATION "${CMAKE_INSTALL_LIBDIR}")
