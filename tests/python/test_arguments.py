@@ -17,7 +17,7 @@ TABLE = pa.table({"a": [1, None], "b": [3, 4]})
         (pa.float64(), "float64"),
         (float, "float64"),
         (int, "int64"),
-        (np.uint8, "uint8"),
+        (np.longlong, "int64"),
         (np.dtype("f4"), "float32"),
     ],
     ids=str,
@@ -53,6 +53,20 @@ def test_arrow_data_is_a_source_of_a_copy():
     out = np.zeros(3, np.int64)
     colxchg.copy(out, pa.chunked_array([[1], [2, 3]]))
     assert out.tolist() == [1, 2, 3]
+    colxchg.copy(out[None], pa.array([[4, 5, 6]]))
+    assert out.tolist() == [4, 5, 6]
+
+
+@pytest.mark.parametrize("form", [colxchg.from_dlpack, colxchg.from_arrow])
+def test_to_tensor_follows_the_policy_of_either_form(form):
+    column = form(colxchg.from_dlpack(np.arange(3)))
+    assert column.with_options(copy=True).to_tensor().address != column.to_tensor().address
+
+
+def test_taking_the_columns_of_a_table_follows_the_policy():
+    table = pa.StructArray.from_arrays([pa.array([1, None])], ["a"], mask=pa.array([True, False]))
+    with pytest.raises(BufferError, match="bitmap"):
+        colxchg.from_children(table, copy=False)
 
 
 def test_categories_come_from_numpy_and_pandas():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Iterable
 from types import EllipsisType
 from typing import Any, SupportsFloat, TypeAlias
@@ -49,6 +50,8 @@ def parse_dtype(dtype: Any) -> str:
         name = _PYARROW_FLOATS.get(name, name)
     elif dtype is float or dtype is int:
         name += "64"
+    elif isinstance(dtype, type) and dtype.__module__ == "numpy":
+        name = str(sys.modules["numpy"].dtype(dtype))
     if name not in DTYPES:
         raise ValueError(f"dtype is {dtype!r}; choose one of {', '.join(DTYPES)}")
     return name

@@ -140,7 +140,8 @@ class Column(_native.Handle):
         """The column as a tensor. Nulls raise BufferError, unless `fill` stands for them."""
         source = self if fill is None else self.with_options(fill=fill)
         if self.format is None:
-            return source._move(device, copy, stream)._with_options(None, 0, None)
+            policy = _arguments.POLICIES[self._copy] if copy is None else copy
+            return source._move(device, policy, stream)._with_options(None, 0, None)
         return _native.from_dlpack(source, device=device, copy=copy, stream=stream)
 
     def with_options(

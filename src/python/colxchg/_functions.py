@@ -22,6 +22,11 @@ def _is_arrow(item: object) -> bool:
     return any(hasattr(item, method) for method in _ARROW_METHODS)
 
 
+def _source(src: object) -> object:
+    """Arrow data comes in as Arrow, since its own DLPack export takes only plain numbers."""
+    return src if isinstance(src, Column) or not _is_arrow(src) else _native.from_arrow(src)
+
+
 def copy(dst: object, src: object, *, stream: CudaStream = None, track: bool = True) -> None:
     """Copies each element of `src` to the same index of `dst`, between any layouts and devices.
 
@@ -37,14 +42,12 @@ def copy(dst: object, src: object, *, stream: CudaStream = None, track: bool = T
     """
     if not track and stream is None:
         raise ValueError("an untracked copy is ordered only by its stream; pass one")
-    if track and not hasattr(src, "__dlpack__") and _is_arrow(src):
-        src = _native.from_arrow(src)
-    _native.copy(dst, src, stream, _TRACKED if track else _UNTRACKED)
+    _native.copy(dst, _source(src), stream, _TRACKED if track else _UNTRACKED)
 
 
 def prepare_copy(dst: object, src: object) -> None:
     """Compiles and loads the kernel that `copy(dst, src)` would run on a GPU. Copies nothing."""
-    _native.copy(dst, src, None, _PREPARE)
+    _native.copy(dst, _source(src), None, _PREPARE)
 
 
 def _columns(items: Iterable[object], copy: bool | None, stream: CudaStream) -> tuple[Column, ...]:
@@ -81,14 +84,15 @@ def from_children(
     """A table (a struct column) of Columns, tensors or Arrow arrays of one length.
 
     They lie on one device, unless `device` names one. The names are a mapping's keys, else `names`,
-    else the children's own.
+    else the children's own. Another table gives all of its columns, and nothing else of its own.
     """
     if isinstance(children, Mapping):
         if names is not None:
             raise ValueError("a mapping names its own children; pass no names")
         names, children = children.keys(), children.values()
     elif _is_arrow(children) and (table := as_column(children, stream)).format == "+s":
-        children = [table.child(index, stream=stream) for index in range(table.child_count)]
+        policy = False if copy is False else None
+        children = [table._child(index, policy, stream) for index in range(table.child_count)]
     columns, labels = _columns(children, copy, stream), parse_names(names)
     if labels is not None and len(labels) != len(columns):
         raise ValueError(f"there are {len(labels)} names for {len(columns)} children")
