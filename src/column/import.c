@@ -3,6 +3,12 @@
 
 #include "column/move.h"
 
+/* The stream is the producer's, unless its memory is such that any GPU reaches it. */
+static colxchg_status bind_to_producer(struct work *work, colxchg_device device) {
+  const colxchg_device target = work->options.device;
+  return work_bind(work, device, target.type == COLXCHG_DEVICE_CUDA ? target : device);
+}
+
 colxchg_status import_readiness(struct work *work, struct memory *memory, void *sync_event,
                                 bool by_stream) {
   if (device_is_cpu(memory->device) || (work->options.flags & COLXCHG_FLAG_NO_SYNC))
@@ -18,10 +24,7 @@ colxchg_status import_readiness(struct work *work, struct memory *memory, void *
     TRY(work_record(work, queue, &event));
     memory->ready = event_retain(event);
   } else if (by_stream && (device_is_cuda(memory->device) || work->options.stream)) {
-    /* The stream is the producer's, unless its memory is such that any GPU reaches it. */
-    const colxchg_device target = work->options.device;
-    TRY(work_bind(work, memory->device,
-                  target.type == COLXCHG_DEVICE_CUDA ? target : memory->device));
+    TRY(bind_to_producer(work, memory->device));
     TRY(work_record(work, &work->queue, &event));
     memory->ready = event_retain(event);
   }
@@ -48,8 +51,7 @@ colxchg_status import_finish(struct work *work, colxchg_status status, colxchg_c
 static colxchg_status renew_readiness(struct work *work, struct memory *memory,
                                       const struct strided *view) {
   if (view->count == 0 || (work->options.flags & COLXCHG_FLAG_NO_SYNC)) return COLXCHG_OK;
-  const colxchg_device target = work->options.device;
-  TRY(work_bind(work, view->device, target.type == COLXCHG_DEVICE_CUDA ? target : view->device));
+  TRY(bind_to_producer(work, view->device));
   return work_adopt_writes(work, memory, view->device);
 }
 

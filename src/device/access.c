@@ -164,12 +164,10 @@ colxchg_status work_read(struct work *work, struct memory *memory, colxchg_devic
 colxchg_status work_adopt_writes(struct work *work, struct memory *memory, colxchg_device device) {
   TRY(work_bind(work, device, device));
   struct event *last = NULL, *event = NULL;
-  do {
-    TRY(work_last_write(work, memory, &last));
-    if (last) TRY(wait_for(work, last, device));
-    TRY(work_record(work, &work->queue, &event));
-  } while (!memory_replace_ready(memory, last, event));
-  return COLXCHG_OK;
+  TRY(work_last_write(work, memory, &last));
+  if (last) TRY(wait_for(work, last, device));
+  TRY(work_record(work, &work->queue, &event));
+  return work_install(work, memory, last, &event);
 }
 
 colxchg_status work_write(struct work *work, struct memory *memory, colxchg_device device) {

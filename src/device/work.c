@@ -28,19 +28,23 @@ colxchg_status work_last_write(struct work *work, struct memory *memory, struct 
   return *out ? work_keep(work, *out, drop_event) : COLXCHG_OK;
 }
 
+colxchg_status work_install(struct work *work, struct memory *memory, struct event *after,
+                            struct event **event) {
+  /* Another thread may have written elsewhere in the same memory; the new event must cover that. */
+  while (!memory_replace_ready(memory, after, *event)) {
+    TRY(work_last_write(work, memory, &after));
+    TRY(work->queue.backend->wait(&work->queue, after, work->error));
+    TRY(work_record(work, &work->queue, event));
+  }
+  return COLXCHG_OK;
+}
+
 static colxchg_status publish(struct work *work) {
   struct hold *holds = work->holds.items;
   struct event *event = NULL;
   TRY(work_record(work, &work->queue, &event));
-  for (struct hold *hold = holds; hold < holds + work->holds.count; hold++) {
-    /* Another thread may have written elsewhere in the same memory; the new event must cover that.
-     */
-    while (hold->written && !memory_replace_ready(hold->memory, hold->after, event)) {
-      TRY(work_last_write(work, hold->memory, &hold->after));
-      TRY(work->queue.backend->wait(&work->queue, hold->after, work->error));
-      TRY(work_record(work, &work->queue, &event));
-    }
-  }
+  for (const struct hold *hold = holds; hold < holds + work->holds.count; hold++)
+    if (hold->written) TRY(work_install(work, hold->memory, hold->after, &event));
   return pending_add(event, holds, work->holds.count, work->error);
 }
 

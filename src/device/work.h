@@ -65,5 +65,9 @@ colxchg_status work_synchronize(struct work *work);
 /* Both events belong to the work. The last write's may be NULL. */
 colxchg_status work_last_write(struct work *work, struct memory *memory, struct event **out);
 colxchg_status work_record(struct work *work, struct queue *queue, struct event **out);
+/* Makes the memory ready after `*event`, which the work's GPU recorded once it had waited for
+ * `after`. If a write has come since, `*event` is replaced by one that covers it too. */
+colxchg_status work_install(struct work *work, struct memory *memory, struct event *after,
+                            struct event **event);
 /* Runs the releases that waited for finished work; with `wait`, for all work. */
 colxchg_status work_collect(struct work *work, bool wait);

@@ -137,11 +137,11 @@ def map_rows(
         rows = rows.to(device, stream=stream)
     if rows.format is None:
         rows = _native.from_arrow(rows, stream=stream)
-    if rows.__dlpack_device__()[0] == _ONEAPI:
+    kind, gpu = rows.__dlpack_device__()
+    if kind == _ONEAPI:
         return map_rows(function, rows.to("cpu", stream=stream), dtype).to(rows.device)
     chunks = rows.chunks if rows.chunk_count > 1 else [rows]
     view = typeof(chunks[0])
-    kind, gpu = rows.__dlpack_device__()
     if kind == _CPU:
         results = _map_on_host(function, view, chunks, dtype)
     elif has_one_gpu():
