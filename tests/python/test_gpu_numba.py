@@ -57,7 +57,7 @@ def test_every_way_to_launch_takes_a_column_and_raises(cuda, launch):
         with pytest.raises(TypeError, match="another type"):
             run(colxchg.from_arrow(pa.array([[0.5]]), device="cuda"), np.zeros(1, np.int64))
     elif launch == "forall":
-        run = cuda.jit(count).forall(1, tpb=1)
+        run = cuda.jit(**named)(count).forall(1, tpb=1)
     else:
         run = cuda.jit(**named if launch == "named" else {})(count)[1, 1]
     out = cuda.to_device(np.ones(1, np.int64))
@@ -72,9 +72,7 @@ def test_columns_go_in_tuples_and_leave_other_handlers_alone(cuda):
         def prepare_args(self, ty, val, **_):
             return ty, 2 * val if isinstance(val, float) else val
 
-    handlers = [Doubling()]
-
-    @cuda.jit(extensions=handlers)
+    @cuda.jit(extensions=[Doubling()])
     def kernel(pair, scale, out):
         out[0] = scale * (pair[0][-1] + len(pair[1][0]))
 
@@ -82,7 +80,44 @@ def test_columns_go_in_tuples_and_leave_other_handlers_alone(cuda):
     out = cuda.device_array(1, np.float64)
     kernel[1, 1](pair, 1.5, out)
     assert out.copy_to_host()[0] == 15
-    assert len(handlers) == 1
+
+
+@pytest.mark.parametrize("launch", ["forall", "signature", "fixed handlers"])
+def test_a_kernel_that_must_name_the_handler_is_told_so(cuda, launch):
+    column = colxchg.from_arrow(pa.array([[1]]), device="cuda")
+    if launch == "forall":
+        run = cuda.jit(count).forall(1, tpb=1)
+    elif launch == "signature":
+        run = cuda.jit((numba.typeof(column), numba.int64[::1]))(count)[1, 1]
+    else:
+        run = cuda.jit(extensions=())(count)[1, 1]
+    with pytest.raises(NotImplementedError, match=r"extensions=\[colxchg.numba.cuda_extension\]"):
+        run(column, np.zeros(1, np.int64))
+
+
+def test_a_kernel_refuses_several_chunks(cuda, lengths):
+    column = colxchg.from_arrow(pa.chunked_array([[[1]], [[2]]]), device="cuda")
+    with pytest.raises(BufferError, match="one chunk"):
+        lengths[1, 32](column, cuda.device_array(1, np.int64))
+
+
+def test_a_kernel_from_numbas_disk_cache_takes_a_column(tmp_path):
+    (tmp_path / "kernels.py").write_text(
+        "from numba import cuda\n@cuda.jit(cache=True)\n"
+        "def last(column, out):\n    out[0] = column[-1][-1]\n"
+    )
+    script = f"""
+import sys, warnings
+warnings.simplefilter("ignore")
+sys.path.append({str(tmp_path)!r})
+import numpy as np, pyarrow as pa
+vars(np).setdefault("row_stack", np.vstack)
+import kernels, colxchg.numba
+out = np.zeros(1)
+kernels.last[1, 1](colxchg.from_arrow(pa.array([[1], [2, 3]]), device="cuda"), out)
+print(out[0], len(kernels.last.stats.cache_hits))
+"""
+    assert [run_python(script), run_python(script)] == ["3.0 0", "3.0 1"]
 
 
 def test_a_first_launch_takes_a_tensor_as_a_column():
@@ -96,7 +131,7 @@ from numba import cuda
 def last(column, out):
     out[0] = column[2]
 out = np.zeros(1)
-cuda.jit(last).forall(1, tpb=1)(colxchg.from_dlpack(np.arange(3.0), device="cuda"), out)
+cuda.jit(last)[1, 1](colxchg.from_dlpack(np.arange(3.0), device="cuda"), out)
 try:
     cuda.jit(last)[1, 1](colxchg.from_dlpack(np.arange(3.0), device="cuda")[:2], out)
 except IndexError:

@@ -351,13 +351,25 @@ def test_mistakes_are_named():
 
 
 def test_numba_is_imported_only_on_request():
-    script = """
-import sys, colxchg
-print('numba' in sys.modules)
-import colxchg.numba
-print('numba.cuda' in sys.modules)
+    assert run_python("import sys, colxchg; print('numba' in sys.modules)") == "False"
+
+
+@pytest.mark.parametrize("obstacle", ["", "sys.modules['cuda'] = None"])
+def test_the_cpu_needs_neither_a_driver_nor_a_working_numba_cuda(obstacle):
+    script = f"""
+import sys
+{obstacle}
+import colxchg.numba, numpy as np
+print(*colxchg.numba.map_rows(lambda row: row + 1, np.arange(2), int))
 """
-    assert run_python(script).split() == ["False", "False"]
+    assert run_python(script) == "1 2"
+
+
+def test_numba_cuda_does_not_take_a_column_for_an_array():
+    pytest.importorskip("numba_cuda")
+    column = colxchg.from_dlpack(np.arange(3))
+    found = pytest.importorskip("numba.cuda.extending").typeof_impl(column, None)
+    assert found == numba.typeof(column) and not isinstance(found, numba.types.Array)
 
 
 def same(row):

@@ -1,17 +1,14 @@
 """Passes Columns to numba-cuda's kernels, and raises what those report.
 
 numba-cuda takes a new kind of argument through a handler in the kernel's `extensions`. A kernel
-that does not name ours is given it as it is compiled for a Column. Nothing here imports numba-cuda
-before the program has.
+that does not name ours is given it when a launch compiles it for a Column.
 """
 
 from __future__ import annotations
 
 import ctypes
 import functools
-import importlib
-import inspect
-import sys
+import importlib.util
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -27,9 +24,6 @@ from ._numba_types import ROWS_WORDS, Rows, typeof
 _CUDA = _arguments.DEVICE_TYPES["cuda"]
 # Of the types that fill a word, the launcher spends least on a pointer.
 _ARGUMENT = types.UniTuple(types.CPointer(types.int8), len(ROWS_WORDS))
-# How far up the stack `specialize` may be: it asks for types through a few helpers, and again for
-# each level of a tuple.
-_FRAMES_SEARCHED = 24
 
 
 @functools.cache
@@ -102,41 +96,25 @@ class Extension:
 cuda_extension = Extension()
 
 
-def _compiling_kernel() -> Any:
-    """The kernel that is asking for its arguments' types, or None."""
-    launches = sys.modules.get("numba.cuda.launchconfig")
-    if launch := launches and launches.current_launch_config():
-        return launch.dispatcher
-    # `specialize`, and so `forall`, publishes no launch. If it is not found, the kernel needs the
-    # handler named, and its launch fails without.
-    frame = inspect.currentframe()
-    for _ in range(_FRAMES_SEARCHED):
-        if not (frame := frame and frame.f_back):
-            break
-        if frame.f_code.co_name == "specialize":
-            owner = frame.f_locals.get("self")
-            return owner if isinstance(owner, cuda().dispatcher.CUDADispatcher) else None
-    return None
+def _optional(name: str) -> Any:
+    """A part of numba-cuda, or None. One that is broken must not stop work on the CPU."""
+    try:
+        return importlib.util.find_spec("numba_cuda") and importlib.import_module(name)
+    except ImportError:
+        return None
 
 
-def _typeof_for_kernel(column: Column, context: object = None) -> Rows:
-    if kernel := _compiling_kernel():
-        handlers = kernel.extensions or ()
-        if cuda_extension not in handlers:
-            # A new list, since the caller's may serve other kernels.
-            kernel.targetoptions["extensions"] = [*handlers, cuda_extension]
-    return typeof(column)
+def register() -> None:
+    """Enters Columns in numba-cuda's own registry, lest it take them for DLPack arrays."""
+    # Older releases have no `launchconfig`; their kernels must name the handler.
+    extending, launches = _optional("numba.cuda.extending"), _optional("numba.cuda.launchconfig")
 
+    def typeof_for_kernel(column: Column, context: object = None) -> Rows:
+        if launch := launches and launches.current_launch_config():
+            handlers = launch.dispatcher.extensions
+            if isinstance(handlers, list) and cuda_extension not in handlers:
+                handlers.append(cuda_extension)
+        return typeof(column)
 
-_registered = threading.Event()
-
-
-def is_newly_loaded() -> bool:
-    return not _registered.is_set() and "numba.cuda.typing.typeof" in sys.modules
-
-
-def register_typeof(column: Column) -> Rows:
-    """Enters Columns in numba-cuda's own registry, and answers as that entry will from now on."""
-    importlib.import_module("numba.cuda.extending").typeof_impl.register(Column)(_typeof_for_kernel)
-    _registered.set()
-    return _typeof_for_kernel(column)
+    if registry := getattr(extending, "typeof_impl", None):
+        registry.register(Column)(typeof_for_kernel)

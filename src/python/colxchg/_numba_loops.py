@@ -125,7 +125,7 @@ def _plain(function: Any) -> Any:
 @functools.lru_cache(maxsize=_KEPT_LOOPS)
 def host_loop(function: Any, rows: Rows, dtype: Any) -> Any:
     jit: Any = numba.njit
-    if not isinstance(function, numba.core.registry.CPUDispatcher):
+    if not extending.is_jitted(function):
         function = jit(forceinline=True)(_plain(function))
     row, write, is_bits = _row_reader(rows), _result_writer(dtype), dtype == types.boolean
 

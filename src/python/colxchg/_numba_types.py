@@ -118,6 +118,10 @@ class Rows(Sequence):
     def can_convert_to(self, typing: Any, other: Any) -> Any:
         return Conversion.safe if other == self.sliced else None
 
+    def __repr__(self) -> str:
+        """This is all that numba-cuda says when a kernel has no handler for the type."""
+        return f"<{self.name}, for a kernel with extensions=[colxchg.numba.cuda_extension]>"
+
 
 class Bytes(Sequence):
     """The bytes of a string, whose `start` is an address."""

@@ -29,17 +29,6 @@ _BLOCK_THREADS = 256
 _FEWEST_BLOCKS = 128
 
 
-def _numba_type(column: Column) -> Rows:
-    """Both of Numba's dispatchers look here first, with no need to have been imported."""
-    if _numba_cuda.is_newly_loaded():
-        return _numba_cuda.register_typeof(column)
-    try:
-        return typeof(column)
-    except BufferError as error:
-        # They probe as `hasattr` does, and then call `typeof`, which raises it again.
-        raise AttributeError(str(error)) from error
-
-
 def _unbox(view: Rows, column: Any, unboxer: Any) -> Any:
     builder, python = unboxer.builder, unboxer.pyapi
     function = python.unserialize(python.serialize_object(_native.lookup_table))
@@ -60,7 +49,7 @@ def _unbox(view: Rows, column: Any, unboxer: Any) -> Any:
 
 extending.typeof_impl.register(Column)(typeof)
 extending.unbox(Rows)(_unbox)
-Column._numba_type_ = property(_numba_type)  # type: ignore[attr-defined]
+_numba_cuda.register()
 
 
 @functools.cache
