@@ -71,13 +71,22 @@ static PyObject *type(PyObject *Py_UNUSED(module), PyObject *args) {
   return made;
 }
 
-/* Bit i is set if node i has a bitmap. The nodes from SHARED_BIT on have that one between them. */
-static long long find_bitmaps(const colxchg_lookup *lookup) {
+/* What stands for a node among a view's `bitmaps`. The later nodes have one bit between them. */
+static long long node_bit(int64_t node) {
   enum { SHARED_BIT = 62 };
+  return 1LL << (node >= 0 && node < SHARED_BIT ? node : SHARED_BIT);
+}
+
+static PyObject *bit(PyObject *Py_UNUSED(module), PyObject *args) {
+  long long node = 0;
+  return PyArg_ParseTuple(args, "L", &node) ? PyLong_FromLongLong(node_bit(node)) : NULL;
+}
+
+static long long find_bitmaps(const colxchg_lookup *lookup) {
   long long bitmaps = 0;
   const colxchg_node *node = NULL;
   for (int64_t i = 0; (node = colxchg_lookup_node(lookup, i, NULL)); i++)
-    if (node->validity) bitmaps |= 1LL << (i < SHARED_BIT ? i : SHARED_BIT);
+    if (node->validity) bitmaps |= node_bit(i);
   return bitmaps;
 }
 
@@ -129,6 +138,7 @@ static PyObject *allocate(PyObject *Py_UNUSED(module), PyObject *args) {
 }
 
 PyMethodDef lookup_functions[] = {{"lookup_type", type, METH_VARARGS},
+                                  {"lookup_bit", bit, METH_VARARGS},
                                   {"lookup_table", table, METH_VARARGS},
                                   {"lookup_allocate", allocate, METH_VARARGS},
                                   {NULL}};

@@ -350,6 +350,32 @@ def test_mistakes_are_named():
         map_rows(lambda row: len(row[:: row[0]]), pa.array([[0]]), int)
 
 
+def test_an_optional_column_that_is_none_is_not_read():
+    @numba.njit
+    def total(column, positions):
+        found = 0
+        for position in positions:
+            if column is not None and position >= 0:
+                found += column[position][0]
+        return found
+
+    column = colxchg.from_arrow(pa.array([[1], [2, 3]]))
+    total.compile((numba.optional(numba.typeof(column)), numba.int64[::1]))
+    total.disable_compile()
+    assert [total(value, np.array([1, -1, 0])) for value in (column, None)] == [3, 0]
+
+
+def test_the_threads_of_a_parallel_loop_share_a_column():
+    @numba.njit(parallel=True)
+    def total(column):
+        found = 0
+        for position in numba.prange(len(column)):
+            found += len(column[position])
+        return found
+
+    assert total(colxchg.from_arrow(pa.array([[1], [2, 3]] * 100))) == 300
+
+
 def test_numba_is_imported_only_on_request():
     assert run_python("import sys, colxchg; print('numba' in sys.modules)") == "False"
 

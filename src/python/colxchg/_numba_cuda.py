@@ -19,7 +19,8 @@ from numba import types
 from . import _arguments, _native
 from ._column import Column
 from ._numba_lowering import FAULTS
-from ._numba_types import ROWS_WORDS, Rows, typeof
+from ._numba_models import ROWS_WORDS
+from ._numba_types import Rows, typeof
 
 _CUDA = _arguments.DEVICE_TYPES["cuda"]
 # Of the types that fill a word, the launcher spends least on a pointer.

@@ -17,22 +17,34 @@ from numba.core import cgutils
 from numba.core.errors import TypingError
 
 from . import _numba_cuda
-from ._numba_lowering import LOST, RAISED, WORD, SequenceReader, pack, report, require, word
+from ._numba_lowering import LOST, RAISED, SequenceReader, report, require
+from ._numba_models import WORD, pack, table_at, word
 from ._numba_types import Rows
 
 # Each entry holds compiled code, so a program that makes functions without end must not keep all.
 _KEPT_LOOPS = 256
 
 
-def _row_reader(rows: Rows) -> Any:
-    def row(typing: Any, table: Any, bitmaps: Any, fault: Any, position: Any) -> Any:
+def _opener(rows: Rows) -> Any:
+    """Makes a view with no length, for `_row` alone to read."""
+
+    def open_rows(typing: Any, table: Any, bitmaps: Any, fault: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            view = pack(context, builder, rows, *args[:3], word(0))
-            return SequenceReader(context, builder, rows, view).at(args[3])
+            return pack(context, builder, rows, table_at(builder, rows, args[0]), *args[1:])
 
-        return rows.item(*[types.int64] * 4), emit
+        return rows(*[types.int64] * 3), emit
 
-    return extending.intrinsic(row)
+    return extending.intrinsic(open_rows)
+
+
+def _row_definition(typing: Any, rows: Any, position: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return SequenceReader(context, builder, rows, args[0]).at(args[1])
+
+    return rows.item(rows, types.int64), emit
+
+
+_row = extending.intrinsic(_row_definition)
 
 
 def _exact_cast(context: Any, builder: Any, value: Any, number: Any, dtype: Any) -> tuple[Any, Any]:
@@ -127,13 +139,14 @@ def host_loop(function: Any, rows: Rows, dtype: Any) -> Any:
     jit: Any = numba.njit
     if not extending.is_jitted(function):
         function = jit(forceinline=True)(_plain(function))
-    row, write, is_bits = _row_reader(rows), _result_writer(dtype), dtype == types.boolean
+    open_rows, write, is_bits = _opener(rows), _result_writer(dtype), dtype == types.boolean
 
     def loop(table: int, bitmaps: int, length: int, values: int, validity: int) -> None:
+        view = open_rows(table, bitmaps, 0)
         valid_bits = true_bits = 0
         # A store for each row costs less than the mispredicted end of an inner loop.
         for position in range(length):
-            valid, true = write(function(row(table, bitmaps, 0, position)), values, position, 0)
+            valid, true = write(function(_row(view, position)), values, position, 0)
             lane = position & 31
             valid_bits = (valid_bits if lane else 0) | valid << lane
             _store_bits(validity, position >> 5, valid_bits)
@@ -148,10 +161,11 @@ def kernel_source(function: Any, rows: Rows, dtype: Any) -> Callable[..., None]:
     cuda = _numba_cuda.cuda()
     if not isinstance(function, cuda.dispatcher.CUDADispatcher):
         function = cuda.jit(device=True)(_plain(function))
-    row, write, is_bits = _row_reader(rows), _result_writer(dtype), dtype == types.boolean
+    open_rows, write, is_bits = _opener(rows), _result_writer(dtype), dtype == types.boolean
 
     def step(table: int, bitmaps: int, fault: int, position: int, values: int) -> Any:
-        return write(function(row(table, bitmaps, fault, position)), values, position, fault)
+        row = _row(open_rows(table, bitmaps, fault), position)
+        return write(function(row), values, position, fault)
 
     reporting_step = _reporting(step)
 

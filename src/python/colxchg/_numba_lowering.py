@@ -9,14 +9,11 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
+from . import _native
+from ._numba_models import NO_TABLE, WORD, on_gpu, pack, position_in_table, word
 from ._numba_types import BYTES, Bytes, Cursor, Items, Kind, Rows, Schema, Sequence, Struct
 
-# Version 1 of the layout in <colxchg/lookup.h>.
-_ROOT_OFFSET, _NODE_SIZE = 16, 64
-_NODE_WORDS = ("validity", "values", "extra", "first_bit", "length", "limit")
 _VIEW_SIZE, _LONGEST_INLINE = 16, 12
-# In the `bitmaps` of a view, the nodes from this one on have one bit between them.
-_SHARED_BIT = 62
 # NVVM's address space for all that a table points to. Naming it gives cheaper, cached loads.
 _GLOBAL_MEMORY = 1
 
@@ -37,19 +34,6 @@ FAULTS: dict[int, tuple[type[Exception], str]] = {
         "run it on the CPU to see which",
     ),
 }
-
-WORD = ir.IntType(64)
-
-
-def word(value: int) -> Any:
-    return ir.Constant(WORD, value)
-
-
-def pack(context: Any, builder: Any, view: Any, *members: Any) -> Any:
-    value = ir.Constant(context.get_value_type(view), None)
-    for position, member in enumerate(members):
-        value = builder.insert_value(value, member, position)
-    return value
 
 
 def report(builder: Any, fault: Any, code: int) -> None:
@@ -82,15 +66,19 @@ class Reader:
     def require(self, holds: Any, code: int) -> None:
         require(self.context, self.builder, self.fault, holds, code)
 
+    def read(self, pointer: Any, index: Any, align: int | None = None) -> Any:
+        if on_gpu(self.builder):
+            kind = pointer.type.pointee.as_pointer(_GLOBAL_MEMORY)
+            pointer = self.builder.addrspacecast(pointer, kind)
+        return self.builder.load(self.builder.gep(pointer, [index]), align=align)
+
     def load(self, address: Any, kind: Any, index: Any) -> Any:
-        pointer = self.builder.inttoptr(address, kind.as_pointer())
-        if self.builder.module.triple.startswith("nvptx"):
-            pointer = self.builder.addrspacecast(pointer, kind.as_pointer(_GLOBAL_MEMORY))
-        return self.builder.load(self.builder.gep(pointer, [index]))
+        return self.read(self.builder.inttoptr(address, kind.as_pointer()), index)
 
     def node(self, index: int, name: str) -> Any:
-        position = (_ROOT_OFFSET + index * _NODE_SIZE) // 8 + _NODE_WORDS.index(name)
-        value = self.load(self.table, WORD, word(position))
+        # LLVM reads early only at an alignment that it can prove.
+        align = None if on_gpu(self.builder) else 1
+        value = self.read(self.table, position_in_table(index, name), align)
         # The table never changes, so a store to an output need not force a second read.
         value.set_metadata("invariant.load", self.builder.module.add_metadata([]))
         return value
@@ -124,7 +112,7 @@ class Reader:
         valid = cgutils.alloca_once_value(builder, cgutils.true_bit)
         # The root tests every bit. LLVM then splits a loop over rows on that test, and the copy for
         # a column with no bitmap is left with no test at any level.
-        marked = builder.and_(self.bitmaps, word(1 << min(index, _SHARED_BIT) if index else -1))
+        marked = builder.and_(self.bitmaps, word(_native.lookup_bit(index) if index else -1))
         # Null rows are common, and a copy that LLVM took for rare would get the worse registers.
         with builder.if_then(cgutils.is_not_null(builder, marked), likely=False if index else None):
             validity = self.node(index, "validity")
@@ -312,7 +300,8 @@ def _bytes_of(context: Any, builder: Any, kind: Any, value: Any) -> SequenceRead
     if kind != BYTES:
         buffer = context.make_helper(builder, kind, value)
         start = builder.ptrtoint(buffer.data, WORD)
-        value = pack(context, builder, BYTES, *[word(0)] * 3, buffer.nitems, start, word(1))
+        members = NO_TABLE, word(0), word(0), buffer.nitems, start, word(1)
+        value = pack(context, builder, BYTES, *members)
     return SequenceReader(context, builder, BYTES, value)
 
 

@@ -161,12 +161,6 @@ class Cursor(types.SimpleIteratorType):  # type: ignore[misc]
 
 BYTES = Bytes()
 
-# Every view starts with these. `bitmaps` has a bit for each node that has a validity bitmap, so
-# that the others are read with no look at the table. `fault` is the address at which a GPU thread
-# reports why it stopped; it is 0 on the CPU.
-SHARED_WORDS = ("table", "bitmaps", "fault")
-ROWS_WORDS = (*SHARED_WORDS, "length")
-
 
 @functools.lru_cache(maxsize=1024)
 def _type_of_nodes(nodes: tuple[tuple[int, int, int, int, int, str], ...]) -> Rows:
@@ -181,27 +175,6 @@ def _type_of_nodes(nodes: tuple[tuple[int, int, int, int, int, str], ...]) -> Ro
 def typeof(column: Column, context: object = None) -> Rows:
     rows: Rows = _native.lookup_type(column, _type_of_nodes)
     return rows
-
-
-def _model(kind: type, members: Callable[[Any], list[tuple[str, Any]]]) -> None:
-    def build(manager: Any, view: Any) -> Any:
-        return extending.models.StructModel(manager, view, members(view))
-
-    extending.register_model(kind)(build)
-
-
-def _words(*names: str) -> Callable[[Any], list[tuple[str, Any]]]:
-    return lambda view: [(name, types.int64) for name in names]
-
-
-_model(Rows, _words(*ROWS_WORDS))
-_model(Items, _words(*ROWS_WORDS, "start", "step"))
-_model(Bytes, _words(*ROWS_WORDS, "start", "step"))
-_model(Struct, _words(*SHARED_WORDS, "slot"))
-_model(
-    Cursor,
-    lambda view: [("sequence", view.sequence), ("position", types.EphemeralPointer(types.int64))],
-)
 
 
 def _declare(function: object, result: Callable[..., Any], arity: int) -> None:

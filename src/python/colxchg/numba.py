@@ -16,7 +16,7 @@ from ._arguments import CudaStream, Device
 from ._column import Column
 from ._functions import as_column
 from ._numba_cuda import cuda, cuda_extension, has_one_gpu
-from ._numba_lowering import pack, word
+from ._numba_models import pack, table_at, word
 from ._numba_types import Rows, typeof
 
 __all__ = ["cuda_extension", "map_rows"]
@@ -37,10 +37,11 @@ def _unbox(view: Rows, column: Any, unboxer: Any) -> Any:
         found = python.call_function_objargs(function, [column])
         python.decref(function)
         with builder.if_then(cgutils.is_not_null(builder, found), likely=True):
-            table, bitmaps, length = (
+            address, bitmaps, length = (
                 python.long_as_longlong(python.tuple_getitem(found, i)) for i in range(3)
             )
             python.decref(found)
+            table = table_at(builder, view, address)
             rows = pack(unboxer.context, builder, view, table, bitmaps, word(0), length)
             builder.store(rows, result)
     failed = cgutils.is_not_null(builder, python.err_occurred())
