@@ -5,7 +5,7 @@
 #include "core/place.h"
 
 /* Every block is aligned to this, and its size is padded to it. */
-enum { BLOCK_ALIGNMENT = 64 };
+enum { BLOCK_ALIGNMENT = 64, MAX_GPUS = 64 };
 
 struct backend;
 

@@ -6,8 +6,6 @@
 
 #include "device/backend.h"
 
-enum { MAX_GPUS = 64 };
-
 /* cuda.h maps each name to the version of it that matches its declaration. */
 // clang-format off
 #define DRIVER_FUNCTIONS(X) \

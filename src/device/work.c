@@ -209,8 +209,7 @@ colxchg_status work_record(struct work *work, struct queue *queue, struct event 
 }
 
 colxchg_status colxchg_trim(colxchg_error *error) {
-  enum { MOST_DEVICES = 64 };
-  for (int32_t id = 0; id < MOST_DEVICES; id++) {
+  for (int32_t id = 0; id < MAX_GPUS; id++) {
     if (!cuda_backend.in_use(id)) continue;
     const colxchg_device device = {COLXCHG_DEVICE_CUDA, id};
     struct work work;

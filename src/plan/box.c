@@ -33,12 +33,8 @@ static int64_t balance(const struct copy_axis *axis, int64_t extent) {
   return smaller(extent, (even + multiple - 1) & -multiple);
 }
 
-void box_choose(const struct copy *copy, const int *order, int64_t words, int64_t *extents) {
-  box_choose_biased(copy, order, words, 1, extents);
-}
-
-void box_choose_biased(const struct copy *copy, const int *order, int64_t words, int64_t bias,
-                       int64_t *extents) {
+void box_choose(const struct copy *copy, const int *order, int64_t words, int64_t bias,
+                int64_t *extents) {
   const int64_t most = words + words / 2;
   int64_t volume = 1;
   for (int a = 0; a < copy->rank; a++) volume *= extents[a] = copy->axes[a].extent;

@@ -5,12 +5,10 @@
 
 /* Fills `extents` with a box of about `words` words, and at most one and a half times as many, that
  * has long runs in the source and in the destination. `order` is copy_source_order's. On all axes
- * but two at most, the box is either whole or one index thick. */
-void box_choose(const struct copy *copy, const int *order, int64_t words, int64_t *extents);
-
-/* The same, with the destination's run up to `bias` times as long as the source's. */
-void box_choose_biased(const struct copy *copy, const int *order, int64_t words, int64_t bias,
-                       int64_t *extents);
+ * but two at most, the box is either whole or one index thick. The destination's run may be
+ * `bias` times as long as the source's. */
+void box_choose(const struct copy *copy, const int *order, int64_t words, int64_t bias,
+                int64_t *extents);
 
 int64_t box_count(const struct copy *copy, const int64_t *extents);
 /* The part of the copy that lies in one box. Boxes are numbered along the axes in `order`, or in

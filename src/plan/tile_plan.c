@@ -121,10 +121,10 @@ static void choose_overlap(struct layout *layout) {
 
 static void choose_tile(struct layout *layout, int64_t bytes) {
   const int64_t words = bytes / layout->copy->word;
-  box_choose(layout->copy, layout->order, words, layout->extents);
+  box_choose(layout->copy, layout->order, words, 1, layout->extents);
   choose_destination_run(layout);
   if (is_whole(layout, 0) && !rows_are_aligned(layout, TILE_SECTOR)) {
-    box_choose_biased(layout->copy, layout->order, words, RAGGED_BIAS, layout->extents);
+    box_choose(layout->copy, layout->order, words, RAGGED_BIAS, layout->extents);
     choose_destination_run(layout);
   }
   choose_overlap(layout);

@@ -134,9 +134,9 @@ TEST(a_box_has_long_runs_on_both_sides_and_takes_short_axes_whole) {
   const struct copy square = normalised(2, LIST(5000, 5000), NULL, LIST(1, 5000), 0),
                     table = normalised(2, LIST(500000, 13), NULL, LIST(1, 500000), 0);
   copy_source_order(&square, order);
-  box_choose(&square, order, 4096, extents);
+  box_choose(&square, order, 4096, 1, extents);
   assert_memory_equal(extents, LIST(64, 64), 2 * sizeof(int64_t));
-  box_choose(&table, order, 4096, extents);
+  box_choose(&table, order, 4096, 1, extents);
   assert_int_equal(extents[0], 13);
   assert_in_range(extents[1], 256, 4096 * 3 / 2 / 13);
 }

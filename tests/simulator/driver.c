@@ -121,38 +121,99 @@ static CUresult finish(CUstream stream, const struct point *point) {
   return CUDA_SUCCESS;
 }
 
-#define SUCCEED(statement)                                                                         \
-  {                                                                                                \
-    statement;                                                                                     \
-    return CUDA_SUCCESS;                                                                           \
-  }
+CUresult cuInit(unsigned flags) {
+  (void)flags;
+  return CUDA_SUCCESS;
+}
 
-CUresult cuInit(unsigned flags) SUCCEED((void)flags) CUresult cuDriverGetVersion(int *version)
-    SUCCEED(*version = CUDA_VERSION) CUresult cuDeviceGetCount(int *count)
-        SUCCEED(*count = GPUS) CUresult cuDeviceGet(CUdevice *device, int ordinal)
-            SUCCEED(*device = ordinal) CUresult cuGetErrorName(CUresult result, const char **text)
-                SUCCEED((void)result; *text = "SIMULATED") CUresult
-    cuGetErrorString(CUresult result, const char **text)
-        SUCCEED(*text = result == CUDA_ERROR_OUT_OF_MEMORY ? "out of memory" : "error") CUresult
-    cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
-        SUCCEED(*context = &contexts[device]) CUresult cuCtxGetCurrent(CUcontext *context)
-            SUCCEED(*context = current) CUresult cuCtxSetCurrent(CUcontext context)
-                SUCCEED(current = context) CUresult
-    cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) SUCCEED((void)mode) CUresult
-    cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *properties)
-        SUCCEED(*pool = (CUmemoryPool)&contexts[properties->location.id]) CUresult
-    cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute name, void *value)
-        SUCCEED((void)pool; (void)name; (void)value) CUresult
-    cuMemPoolTrimTo(CUmemoryPool pool, size_t size) SUCCEED((void)pool; (void)size) CUresult
-    cuStreamDestroy(CUstream stream) SUCCEED((void)stream) CUresult
-    cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name)
-        SUCCEED((void)name; *function = (CUfunction)module) CUresult
-    cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode)
-        SUCCEED((void)mode; stream->capturing = true) CUresult
-    cuStreamEndCapture(CUstream stream, CUgraph *graph)
-        SUCCEED(stream->capturing = false; *graph = NULL)
+CUresult cuDriverGetVersion(int *version) {
+  *version = CUDA_VERSION;
+  return CUDA_SUCCESS;
+}
 
-            CUresult cuCtxGetDevice(CUdevice *device) {
+CUresult cuDeviceGetCount(int *count) {
+  *count = GPUS;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGet(CUdevice *device, int ordinal) {
+  *device = ordinal;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorName(CUresult result, const char **text) {
+  (void)result;
+  *text = "SIMULATED";
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorString(CUresult result, const char **text) {
+  *text = result == CUDA_ERROR_OUT_OF_MEMORY ? "out of memory" : "error";
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
+  *context = &contexts[device];
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetCurrent(CUcontext *context) {
+  *context = current;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSetCurrent(CUcontext context) {
+  current = context;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
+  (void)mode;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *properties) {
+  *pool = (CUmemoryPool)&contexts[properties->location.id];
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute name, void *value) {
+  (void)pool;
+  (void)name;
+  (void)value;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemPoolTrimTo(CUmemoryPool pool, size_t size) {
+  (void)pool;
+  (void)size;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamDestroy(CUstream stream) {
+  (void)stream;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
+  (void)name;
+  *function = (CUfunction)module;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
+  (void)mode;
+  stream->capturing = true;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
+  stream->capturing = false;
+  *graph = NULL;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetDevice(CUdevice *device) {
   if (!current) return CUDA_ERROR_INVALID_CONTEXT;
   *device = (CUdevice)(current - contexts);
   return CUDA_SUCCESS;
@@ -202,9 +263,12 @@ CUresult cuEventCreate(CUevent *event, unsigned flags) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuEventDestroy(CUevent event) SUCCEED(free(event))
+CUresult cuEventDestroy(CUevent event) {
+  free(event);
+  return CUDA_SUCCESS;
+}
 
-    CUresult cuEventRecord(CUevent event, CUstream stream) {
+CUresult cuEventRecord(CUevent event, CUstream stream) {
   if (!(stream = resolve(stream)) || event->context != current) return CUDA_ERROR_INVALID_HANDLE;
   pthread_mutex_lock(&mutex);
   *event = (struct CUevent_st){current, {stream, stream->queued}};
@@ -264,10 +328,13 @@ CUresult cuMemAllocFromPoolAsync(CUdeviceptr *out, size_t size, CUmemoryPool poo
                                                        : CUDA_ERROR_INVALID_CONTEXT;
 }
 
-CUresult cuMemFreeHost(void *data) SUCCEED(cuCtxSynchronize(); free_block(data)) CUresult
-    cuMemFree(CUdeviceptr data) {
-  return cuMemFreeHost((void *)data);
+CUresult cuMemFreeHost(void *data) {
+  cuCtxSynchronize();
+  free_block(data);
+  return CUDA_SUCCESS;
 }
+
+CUresult cuMemFree(CUdeviceptr data) { return cuMemFreeHost((void *)data); }
 CUresult cuMemFreeAsync(CUdeviceptr data, CUstream stream) {
   return enqueue(stream, (struct operation){.freed = (void *)data});
 }
