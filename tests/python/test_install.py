@@ -15,6 +15,11 @@ USE = """
 import array, importlib.metadata, pickle, sys, colxchg
 column = colxchg.from_arrow(colxchg.from_dlpack(array.array("i", [1, 2, 3])))
 assert "[2, 3]" in repr(pickle.loads(pickle.dumps(column[1:])))
+backward = colxchg.from_dlpack(memoryview(array.array("d", range(6)))[::-2])
+arrow = colxchg.from_arrow(backward.__arrow_c_device_array__())
+values = array.array("d", [0] * 3)
+colxchg.copy(values, colxchg.from_dlpack(arrow.__dlpack__(max_version=(1, 0))))
+assert list(values) == [5, 3, 1]
 assert colxchg.get_library().startswith(sys.prefix) and "colxchg_copy" in colxchg.get_cdef()
 assert importlib.metadata.version("colxchg") == colxchg.__version__
 assert all("extra" in need for need in importlib.metadata.requires("colxchg"))

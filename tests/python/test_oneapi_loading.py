@@ -11,7 +11,11 @@ import colxchg
 import pytest
 
 PLUGIN = next(Path(colxchg.get_library()).parent.glob("libcolxchg_oneapi.so.*"), None)
-needs_plugin = pytest.mark.skipif(not PLUGIN, reason="the oneAPI plug-in was not built")
+LINKED = subprocess.check_output(["ldd", PLUGIN], text=True) if PLUGIN else ""
+needs_plugin = pytest.mark.skipif(
+    not PLUGIN or "not found" in LINKED,
+    reason="the oneAPI plug-in was not built, or its SYCL runtime is missing",
+)
 
 PRELUDE = """
 import ctypes, os, sys
@@ -126,8 +130,7 @@ def test_the_plugin_that_suits_the_loaded_runtime_is_chosen(tmp_path):
     shutil.copy(PLUGIN, tmp_path)
     empty_library(tmp_path / "libcolxchg_oneapi.so.19")
     # By its bare name, which says nothing of its version.
-    linked = subprocess.run(["ldd", PLUGIN], capture_output=True, text=True, check=True).stdout
-    bare = re.search(r"/\S*/libsycl\.so", linked)[0]
+    bare = re.search(r"/\S*/libsycl\.so", LINKED)[0]
     code = f"ctypes.CDLL('{bare}')\nprint(refusal())"
     output = run(code, COLXCHG_ONEAPI_DIR=tmp_path)
     assert "it worked" in output or "shows no oneAPI device" in output
