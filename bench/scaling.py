@@ -86,7 +86,7 @@ def for_columns(count: int, device: str) -> Operations:
         "from_children, then a child by name": lambda: colxchg.from_children(children, names)[
             names[-1]
         ],
-        "each child by name": lambda: [table[name] for name in names],
+        "each child by name": lambda: [table[name] for name in names if name in table],
         "from_chunks": lambda: colxchg.from_chunks([table, colxchg.from_children(children, names)]),
         "join": tables.combine_chunks,
         "join of dictionaries": mixed.combine_chunks,
@@ -112,6 +112,9 @@ def for_chunks(count: int, device: str) -> Operations:
         "from_children": lambda: colxchg.from_children([column, shifted]),
         "a child by name": lambda: table["b"],
         "each chunk": lambda: table.chunks,
+        "a slice of each chunk": lambda: [
+            table[row : row + 1] for row in range(0, len(table), ROWS)
+        ],
         "join": table.combine_chunks,
         "join of dictionaries": dictionaries.combine_chunks,
         "to_tensor": lambda: column.to_tensor(fill=0),

@@ -4,6 +4,7 @@
  *
  * - Any thread may call it, on any column, at any time.
  * - `options` and `error` may be NULL. A failure fills `error` and writes no output.
+ * - An option or a flag that concerns another kind of call has no effect, so one set serves many.
  * - Ownership of an input moves on success only. After a failure it is the caller's, untouched.
  * - A column written to `out` is a new reference. It and every export keep their memory alive.
  * - Device work is queued on `options->stream`, after the work that made the column. The host
@@ -242,7 +243,8 @@ colxchg_status colxchg_to_dlpack_legacy(colxchg_column *column, const colxchg_op
                                         struct DLManagedTensor **out, colxchg_error *error);
 /* An array that is ready after its `sync_event`, which covers the whole tree. Any node may be moved
  * out and outlive its parent. `out_schema` may be NULL. A shared tensor must not be written
- * afterwards. A move or a join blocks as colxchg_column_move and colxchg_column_join do. */
+ * afterwards. A move or a join blocks as colxchg_column_move and colxchg_column_combine_chunks do.
+ */
 colxchg_status colxchg_to_arrow_device(colxchg_column *column, const colxchg_options *options,
                                        struct ArrowSchema *out_schema, struct ArrowDeviceArray *out,
                                        colxchg_error *error);
@@ -372,8 +374,8 @@ colxchg_status colxchg_column_move(colxchg_column *column, const colxchg_options
                                    colxchg_column **out, colxchg_error *error);
 /* The same, in exactly one chunk. Differing dictionaries are merged, which blocks. Offsets, run
  * ends or dictionary indices that would overflow their type are refused. */
-colxchg_status colxchg_column_join(colxchg_column *column, const colxchg_options *options,
-                                   colxchg_column **out, colxchg_error *error);
+colxchg_status colxchg_column_combine_chunks(colxchg_column *column, const colxchg_options *options,
+                                             colxchg_column **out, colxchg_error *error);
 /* Checks offsets, ranges, indices, type ids, run ends, UTF-8 and null counts, where the data lies.
  * The error names the path of the field and its first bad row. Blocks. */
 colxchg_status colxchg_column_validate(colxchg_column *column, const colxchg_options *options,
@@ -444,12 +446,13 @@ typedef struct colxchg_matrix_field {
   int64_t index;              /* among the table's children */
   const colxchg_scalar *fill; /* if NULL, `options->fill` */
   colxchg_column *categories; /* for a dictionary: the value of each code; may be NULL */
+  uint64_t reserved;          /* zero */
 } colxchg_matrix_field;
 
 typedef struct colxchg_matrix_options {
   uint32_t size;
-  colxchg_dtype
-      dtype;      /* an integer, a float, bfloat16 or bool; zero is that of `into`, or float32 */
+  /* An integer, a float, bfloat16 or bool; zero is that of `into`, or float32. */
+  colxchg_dtype dtype;
   int32_t order;  /* of a new matrix */
   uint32_t allow; /* COLXCHG_ALLOW_ flags */
   int64_t field_count;
@@ -461,10 +464,10 @@ typedef struct colxchg_matrix_options {
 
 /* A matrix with a row for each row of `table`, which may also be a single column. It takes
  * integers, floats, bools, decimals, temporal types (in their own unit), dictionaries (of those
- * types by value, of others as codes), and fixed-size lists of these, which fill several columns. A
- * null without a fill, or a loss that is not allowed, is an error that names its column and row. On
- * a device, this blocks to read dictionaries, and whenever the types and fills leave such an error
- * possible. */
+ * types by value, of others as codes), and fixed-size lists of these, which fill several columns
+ * (in the order of their indices, for a tensor). A null without a fill, or a loss that is not
+ * allowed, is an error that names its column and row. On a device, this blocks to read
+ * dictionaries, and whenever the types and fills leave such an error possible. */
 colxchg_status colxchg_to_matrix(colxchg_column *table, const colxchg_matrix_options *matrix,
                                  const colxchg_options *options, colxchg_column **out,
                                  colxchg_error *error);
@@ -569,8 +572,9 @@ struct colxchg_node_table;
 struct colxchg_node;
 
 /* The lookup of the column's Arrow form, which is shared, moved or joined as for an Arrow export.
- * Unions, runs, decimals and intervals are refused. The table is ready in the order of
- * `options->stream`. Blocks to read the buffer sizes of string views that lie on a device. */
+ * A tensor is made row-major. Unions, runs, decimals, intervals and Arrow's permuted tensors are
+ * refused. The table is ready in the order of `options->stream`. Blocks to read the buffer sizes of
+ * string views that lie on a device. */
 colxchg_status colxchg_lookup_from_column(colxchg_column *column, const colxchg_options *options,
                                           colxchg_lookup **out, colxchg_error *error);
 /* The table, at an address on the column's device; NULL for NULL. */

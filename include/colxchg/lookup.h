@@ -32,7 +32,8 @@ typedef unsigned long long uint64_t;
 #define COLXCHG_FUNCTION static inline
 #endif
 
-/* It changes whenever a reader of the old layout could misread the new. */
+/* colxchg_lookup_from_column gives this layout in every release. Another would have to be asked
+ * for. */
 enum { COLXCHG_LOOKUP_VERSION = 1 };
 
 /* What a node's `values`, `extra`, `width` and `limit` mean. */

@@ -53,8 +53,8 @@ colxchg_status column_of_chunks(struct work *work, struct type *type, colxchg_de
     if ((length += chunks[i]->length) >= SIZE_LIMIT)
       return FAIL(work->error, COLXCHG_INVALID,
                   "the chunks have 2^60 rows or more; check their lengths");
-  colxchg_column *column =
-      heap_reserve(sizeof *column + (size_t)count * sizeof(struct array *), work->error);
+  colxchg_column *column = heap_reserve(
+      sizeof *column + (size_t)count * (sizeof(struct array *) + sizeof(int64_t)), work->error);
   if (!column) return COLXCHG_OUT_OF_MEMORY;
   *column = (colxchg_column){.references = 1,
                              .device = device,
@@ -63,7 +63,11 @@ colxchg_status column_of_chunks(struct work *work, struct type *type, colxchg_de
                              .type = type_retain(type),
                              .chunk_count = count,
                              .chunks = (struct array **)(column + 1)};
-  for (int64_t i = 0; i < count; i++) column->chunks[i] = array_retain(chunks[i]);
+  column->ends = (int64_t *)(column->chunks + count);
+  for (int64_t i = 0, end = 0; i < count; i++) {
+    column->chunks[i] = array_retain(chunks[i]);
+    column->ends[i] = end += chunks[i]->length;
+  }
   *out = column;
   return column_keep(work, column);
 }

@@ -14,6 +14,7 @@ struct colxchg_column {
   struct type *type;
   int64_t chunk_count;
   struct array **chunks;
+  int64_t *ends; /* the row after each chunk */
 
   /* The tensor form otherwise. */
   struct memory *memory;

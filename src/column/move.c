@@ -139,7 +139,7 @@ colxchg_status colxchg_column_move(colxchg_column *column, const colxchg_options
   return move_or_join(column, options, false, out, error);
 }
 
-colxchg_status colxchg_column_join(colxchg_column *column, const colxchg_options *options,
-                                   colxchg_column **out, colxchg_error *error) {
+colxchg_status colxchg_column_combine_chunks(colxchg_column *column, const colxchg_options *options,
+                                             colxchg_column **out, colxchg_error *error) {
   return move_or_join(column, options, true, out, error);
 }

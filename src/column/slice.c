@@ -2,6 +2,7 @@
 #include "column/slice.h"
 
 #include "core/integer.h"
+#include "kernels/buffers.h"
 
 static colxchg_status slice_tensor(struct work *work, const colxchg_column *column, int64_t start,
                                    int64_t length, colxchg_column **out) {
@@ -16,23 +17,28 @@ static colxchg_status slice_tensor(struct work *work, const colxchg_column *colu
   return column_of_tensor(work, &view, column->memory, column->read_only, out);
 }
 
+/* The first chunk that ends at `row` or later. */
+static int64_t first_reaching(const colxchg_column *column, int64_t row) {
+  return run_at((const uint8_t *)column->ends, column->chunk_count, sizeof(int64_t), row - 1);
+}
+
 colxchg_status column_slice(struct work *work, colxchg_column *column, int64_t start,
                             int64_t length, colxchg_column **out) {
   *out = column;
   if (length == column->length) return COLXCHG_OK;
   if (!column->type) return slice_tensor(work, column, start, length, out);
-  struct array **chunks = work_temporary(work, column->chunk_count, sizeof(struct array *));
+  /* An empty slice keeps one empty chunk. */
+  const int64_t first = first_reaching(column, start + (length > 0)),
+                last = first_reaching(column, start + length);
+  struct array **chunks = work_temporary(work, last - first + 1, sizeof(struct array *));
   if (!chunks) return COLXCHG_OUT_OF_MEMORY;
   int64_t count = 0;
-  for (int64_t i = 0; i < column->chunk_count && (length > 0 || count == 0); i++) {
+  for (int64_t i = first; i <= last; i++) {
     struct array *chunk = column->chunks[i];
-    const int64_t taken = smaller(length, chunk->length - start);
-    /* An empty slice keeps one empty chunk. */
-    if (taken > 0 || (taken == 0 && length == 0)) {
-      TRY(array_slice(work, chunk, start, taken, &chunks[count++]));
-      length -= taken;
-    }
-    start = larger(start - chunk->length, 0);
+    const int64_t begin = column->ends[i] - chunk->length, from = larger(start, begin),
+                  taken = smaller(start + length, column->ends[i]) - from;
+    if (taken > 0 || length == 0)
+      TRY(array_slice(work, chunk, from - begin, taken, &chunks[count++]));
   }
   return column_of_chunks(work, column->type, column->device, count, chunks, out);
 }

@@ -7,6 +7,7 @@
 /* A column of the table. */
 struct matrix_field {
   colxchg_column *leaf; /* beneath any fixed-size lists, and null wherever they are */
+  const struct type *type;
   struct path path;
   int64_t lanes; /* the matrix's columns that it fills */
 };

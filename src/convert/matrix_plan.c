@@ -149,10 +149,11 @@ static colxchg_status find_leaf(struct work *work, colxchg_column *table, int64_
   if (index < 0 || index >= count)
     return FAIL(work->error, COLXCHG_INVALID,
                 "the index %" PRId64 " is no column; the table has %" PRId64, index, count);
-  *field = (struct matrix_field){table, path_of_root(table->type), 1};
+  *field = (struct matrix_field){table, table->type, path_of_root(table->type), 1};
   if (is_table) {
     field->path = path_of_branch(&root, table->type, index);
     TRY(column_branch(work, table, index, &field->leaf));
+    field->type = field->leaf->type;
   }
   while (field->leaf->type->format.layout == LAYOUT_FIXED_LIST) {
     field->lanes = smaller(field->lanes * field->leaf->type->format.width, INT32_MAX);
@@ -205,6 +206,30 @@ static colxchg_status plan_field(struct matrix_plan *plan, int32_t index,
   return COLXCHG_OK;
 }
 
+/* A tensor's cells go in the order of their indices, however they are stored. */
+static colxchg_status list_lanes(const struct matrix_plan *plan, int32_t index,
+                                 struct matrix_column *out) {
+  const struct matrix_field *field = &plan->fields[index];
+  struct tensor_type row;
+  int64_t strides[COLXCHG_MAX_RANK];
+  TRY(path_blame(&field->path, tensor_type_read_row(field->type, &row, plan->work->error),
+                 plan->work->error));
+  if (!field->lanes) return COLXCHG_OK;
+  for (int64_t axis = row.rank - 1, stride = 1; axis >= 0; stride *= row.shape[axis--])
+    strides[axis] = stride;
+  const int rank = tensor_type_is_permuted(&row) ? row.rank : 0;
+  for (int32_t cell = 0; cell < field->lanes; cell++) {
+    int64_t lane = 0, rest = cell;
+    for (int i = rank - 1; i >= 0; i--) {
+      const int axis = row.permutation[i];
+      lane += rest % row.shape[axis] * strides[axis];
+      rest /= row.shape[axis];
+    }
+    out[cell] = (struct matrix_column){index, rank ? (int32_t)lane : cell};
+  }
+  return COLXCHG_OK;
+}
+
 static colxchg_status list_columns(struct matrix_plan *plan, int64_t rows) {
   int64_t count = 0, cells = 0;
   for (int32_t i = 0; i < plan->task.field_count; i++) count += plan->fields[i].lanes;
@@ -216,9 +241,8 @@ static colxchg_status list_columns(struct matrix_plan *plan, int64_t rows) {
   if (!columns) return COLXCHG_OUT_OF_MEMORY;
   plan->task.columns = columns;
   plan->task.column_count = (int32_t)count;
-  for (int32_t field = 0; field < plan->task.field_count; field++)
-    for (int32_t lane = 0; lane < plan->fields[field].lanes; lane++)
-      *columns++ = (struct matrix_column){field, lane};
+  for (int32_t i = 0; i < plan->task.field_count; columns += plan->fields[i++].lanes)
+    TRY(list_lanes(plan, i, columns));
   return COLXCHG_OK;
 }
 
@@ -241,6 +265,9 @@ colxchg_status matrix_plan_table(struct matrix_plan *plan, colxchg_column *table
   for (int32_t i = 0; i < count; i++) {
     const colxchg_matrix_field choice =
         options->fields ? options->fields[i] : (colxchg_matrix_field){.index = i};
+    if (choice.reserved)
+      return FAIL(work->error, COLXCHG_UNSUPPORTED,
+                  "fields[%d].reserved is set; zero it, or upgrade the library", i);
     TRY(find_leaf(work, table, choice.index, &plan->fields[i]));
     TRY(plan_field(plan, i, choice));
   }

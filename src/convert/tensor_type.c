@@ -122,6 +122,23 @@ colxchg_status tensor_type_read(const struct type *type, struct tensor_type *out
   }
 }
 
+colxchg_status tensor_type_read_row(const struct type *type, struct tensor_type *out,
+                                    colxchg_error *error) {
+  for (out->rank = 0; type->format.layout == LAYOUT_FIXED_LIST; type = type->children[0])
+    TRY(read_list(type, out, error));
+  return COLXCHG_OK;
+}
+
+bool tensor_type_is_permuted(const struct tensor_type *type) {
+  for (int i = 0, last = 0; i < type->rank; i++) {
+    const int axis = type->permutation[i];
+    if (type->shape[axis] == 1) continue;
+    if (axis < last) return true;
+    last = axis;
+  }
+  return false;
+}
+
 static colxchg_status write_values(struct work *work, const struct strided *view, const char *name,
                                    struct type **out) {
   struct field field = {format_of_dtype(view->dtype), name, {NULL, 0}, ARROW_FLAG_NULLABLE};

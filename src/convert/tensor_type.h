@@ -22,6 +22,13 @@ struct tensor_type {
 colxchg_status tensor_type_read(const struct type *type, struct tensor_type *out,
                                 colxchg_error *error);
 
+/* The axes of one row of nested fixed-size lists, whatever they hold. Only `rank`, `shape` and
+ * `permutation` are set. */
+colxchg_status tensor_type_read_row(const struct type *type, struct tensor_type *out,
+                                    colxchg_error *error);
+/* Whether the elements lie in memory in another order than that of their indices. */
+bool tensor_type_is_permuted(const struct tensor_type *type);
+
 /* The Arrow type of a tensor. `order` lists its axes after the first as they lie in memory,
  * outermost first; NULL is row-major. */
 colxchg_status tensor_type_write(struct work *work, const struct strided *view, const int *order,

@@ -43,9 +43,10 @@ AT(colxchg_options, stream, 24);
 AT(colxchg_options, allocator, 32);
 AT(colxchg_options, fill, 40);
 
-SIZE(colxchg_matrix_field, 24);
+SIZE(colxchg_matrix_field, 32);
 AT(colxchg_matrix_field, fill, 8);
 AT(colxchg_matrix_field, categories, 16);
+AT(colxchg_matrix_field, reserved, 24);
 
 SIZE(colxchg_matrix_options, 40);
 AT(colxchg_matrix_options, dtype, 4);

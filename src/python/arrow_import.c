@@ -19,6 +19,8 @@ static PyObject *from_pair(PyObject *pair, struct call *call) {
                         "expected an arrow_schema capsule and an arrow_array or arrow_device_array "
                         "capsule, but got %.200R",
                         pair);
+  struct handle *result = handle_reserve();
+  if (!result) return NULL;
   /* It is moved out before the GIL is dropped, so that no other thread takes it too. */
   struct ArrowDeviceArray moved =
       on_device ? *on_device
@@ -29,8 +31,11 @@ static PyObject *from_pair(PyObject *pair, struct call *call) {
   WITHOUT_GIL_IF(
       !call_stays_on_cpu(call, moved.device_type),
       status = colxchg_from_arrow_device(schema, &moved, &call->options, &column, &call->error));
-  if (status) *array = moved.array;
-  return call_finish(call, status, column, NULL);
+  if (status) {
+    *array = moved.array;
+    call_fail(&call->error, status);
+  }
+  return handle_fill(result, column);
 }
 
 /* The result of the first of two methods that the object has; NULL with no exception if neither. */
@@ -60,14 +65,12 @@ static colxchg_stream *open_capsule(PyObject *capsule) {
   return stream;
 }
 
-colxchg_stream *arrow_open_stream(PyObject *object) {
+colxchg_stream *arrow_open_stream(PyObject *object, const char *wanted) {
   PyObject *capsule =
       PyCapsule_CheckExact(object)
           ? Py_NewRef(object)
           : call_either(object, names.__arrow_c_device_stream__, names.__arrow_c_stream__);
-  if (!capsule && !PyErr_Occurred())
-    refuse_type(object, "Arrow capsules, or an object with __arrow_c_array__, __arrow_c_stream__ "
-                        "or their device forms (tensors go to from_dlpack)");
+  if (!capsule && !PyErr_Occurred()) refuse_type(object, wanted);
   if (!capsule) return NULL;
   colxchg_stream *stream = open_capsule(capsule);
   KEEPING_EXCEPTION(Py_DECREF(capsule));
@@ -75,7 +78,9 @@ colxchg_stream *arrow_open_stream(PyObject *object) {
 }
 
 static PyObject *from_stream(PyObject *object, struct call *call) {
-  colxchg_stream *stream = arrow_open_stream(object);
+  colxchg_stream *stream = arrow_open_stream(
+      object, "Arrow capsules, or an object with __arrow_c_array__, __arrow_c_stream__ "
+              "or their device forms (tensors go to from_dlpack)");
   colxchg_column *column = NULL;
   if (!stream) return NULL;
   PyThreadState *thread = PyEval_SaveThread();

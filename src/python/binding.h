@@ -53,6 +53,10 @@ extern PyTypeObject *handle_type;
 bool handle_init(PyObject *module);
 /* Takes `column`, even on failure. The result has the export options of `like`, if given. */
 PyObject *handle_wrap(colxchg_column *column, const struct handle *like);
+/* handle_wrap in two steps, for a call that takes its input: nothing can fail after it has.
+ * Without a column, `handle_fill` drops the handle and gives NULL. */
+struct handle *handle_reserve(void);
+PyObject *handle_fill(struct handle *handle, colxchg_column *column);
 /* NULL, with no exception, if the object is not a column. */
 struct handle *handle_of(PyObject *object);
 void handle_free(PyObject *self);
@@ -72,6 +76,8 @@ bool call_begin(struct call *call, const struct handle *source, PyObject *device
 bool call_set_stream(struct call *call, PyObject *stream);
 /* Raises the exception for a status, and returns NULL. */
 PyObject *call_fail(const colxchg_error *error, colxchg_status status);
+/* The same with one type of exception for every status but a lack of memory. */
+PyObject *call_fail_as(PyObject *type, const colxchg_error *error, colxchg_status status);
 /* The column as handle_wrap gives it, or the failure. */
 PyObject *call_finish(const struct call *call, colxchg_status status, colxchg_column *column,
                       const struct handle *like);
@@ -83,6 +89,8 @@ bool parse_keywords(const char *function, PyObject *const *args, Py_ssize_t coun
 PyObject *text_object(const char *text);
 /* Sets `out` to the attribute, or to NULL if there is none. */
 bool find_attribute(PyObject *object, PyObject *name, PyObject **out);
+/* Unlike PyObject_HasAttr, this does not take a lack of memory for a "no". */
+bool has_attribute(PyObject *object, PyObject *name, bool *out);
 PyObject *call_method(PyObject *object, PyObject *name);
 PyObject *refuse_type(PyObject *object, const char *wanted);
 
@@ -123,8 +131,8 @@ PyObject *handle_dlpack(PyObject *self, PyObject *const *args, Py_ssize_t count,
 bool arrow_import_init(PyObject *module);
 /* NULL, with no exception, wherever the capsules must be used. */
 colxchg_column *pyarrow_import_numbers(PyObject *object, const struct call *call);
-/* The stream of a capsule, or of an object that offers one. */
-colxchg_stream *arrow_open_stream(PyObject *object);
+/* The stream of a capsule, or of an object that offers one. Any other is told what is `wanted`. */
+colxchg_stream *arrow_open_stream(PyObject *object, const char *wanted);
 
 enum capsule_kind {
   CAPSULE_SCHEMA,

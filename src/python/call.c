@@ -14,6 +14,14 @@ bool find_attribute(PyObject *object, PyObject *name, PyObject **out) {
   return true;
 }
 
+bool has_attribute(PyObject *object, PyObject *name, bool *out) {
+  PyObject *found = NULL;
+  const bool good = find_attribute(object, name, &found);
+  *out = found;
+  Py_XDECREF(found);
+  return good;
+}
+
 PyObject *call_method(PyObject *object, PyObject *name) {
   return PyObject_VectorcallMethod(name, &object, 1, NULL);
 }
@@ -134,7 +142,12 @@ PyObject *call_fail(const colxchg_error *error, colxchg_status status) {
     type = PyExc_BufferError;
   const bool wants_fill = status == COLXCHG_HAS_NULLS && strstr(error->message, "fill");
   return PyErr_Format(type, "%s%s", error->message,
-                      wants_fill ? " (column.with_options(fill=...) gives one)" : "");
+                      wants_fill ? " (pass fill=, or export column.with_options(fill=...))" : "");
+}
+
+PyObject *call_fail_as(PyObject *type, const colxchg_error *error, colxchg_status status) {
+  return PyErr_Format(status == COLXCHG_OUT_OF_MEMORY ? PyExc_MemoryError : type, "%s",
+                      error->message);
 }
 
 PyObject *call_finish(const struct call *call, colxchg_status status, colxchg_column *column,

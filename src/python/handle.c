@@ -12,19 +12,31 @@ struct handle *handle_of(PyObject *object) {
   return Py_TYPE(object) == handle_type ? (struct handle *)object : NULL;
 }
 
-PyObject *handle_wrap(colxchg_column *column, const struct handle *like) {
+struct handle *handle_reserve(void) {
   struct handle *handle = PyObject_New(struct handle, handle_type);
+  if (handle) *handle = (struct handle){.ob_base = handle->ob_base};
+  return handle;
+}
+
+PyObject *handle_fill(struct handle *handle, colxchg_column *column) {
+  handle->column = column;
+  if (column) return (PyObject *)handle;
+  Py_DECREF((PyObject *)handle);
+  return NULL;
+}
+
+PyObject *handle_wrap(colxchg_column *column, const struct handle *like) {
+  struct handle *handle = handle_reserve();
   if (!handle) {
     KEEPING_EXCEPTION(colxchg_column_release(column));
     return NULL;
   }
-  handle->column = column;
-  handle->copy = like ? like->copy : COLXCHG_COPY_IF_NEEDED;
-  handle->flags = like ? like->flags : 0;
-  handle->fill = like ? Py_XNewRef(like->fill) : NULL;
-  handle->lookup = NULL;
-  handle->lookup_type = NULL;
-  return (PyObject *)handle;
+  if (like) {
+    handle->copy = like->copy;
+    handle->flags = like->flags;
+    handle->fill = Py_XNewRef(like->fill);
+  }
+  return handle_fill(handle, column);
 }
 
 void handle_free(PyObject *self) {
@@ -104,9 +116,8 @@ static PyObject *find_child(PyObject *self, PyObject *args) {
   int64_t index = 0;
   colxchg_error error;
   if (!PyArg_ParseTuple(args, "s", &name)) return NULL;
-  if (colxchg_column_find_child(column_of(self), name, &index, &error))
-    return PyErr_Format(PyExc_KeyError, "%s", error.message);
-  return PyLong_FromLongLong(index);
+  const colxchg_status status = colxchg_column_find_child(column_of(self), name, &index, &error);
+  return status ? call_fail_as(PyExc_KeyError, &error, status) : PyLong_FromLongLong(index);
 }
 
 /* A child and a part are chosen by a number; a move and a join take a device. */
@@ -117,8 +128,8 @@ static colxchg_status run_derivation(enum derivation kind, colxchg_column *colum
   if (kind == CHILD) return colxchg_column_child(column, number, &call->options, out, &call->error);
   if (kind == PART)
     return colxchg_column_part(column, (int32_t)number, &call->options, out, &call->error);
-  return (kind == JOIN ? colxchg_column_join : colxchg_column_move)(column, &call->options, out,
-                                                                    &call->error);
+  return (kind == JOIN ? colxchg_column_combine_chunks
+                       : colxchg_column_move)(column, &call->options, out, &call->error);
 }
 
 static PyObject *derive(PyObject *self, PyObject *args, enum derivation kind) {

@@ -34,7 +34,10 @@ static colxchg_stream *open_source(PyObject *source) {
   colxchg_stream *stream = NULL;
   colxchg_status status = COLXCHG_OK;
   struct call call;
-  if (!handle) return arrow_open_stream(source);
+  if (!handle)
+    return arrow_open_stream(source,
+                             "a Column, a stream capsule, or an object with __arrow_c_stream__ or "
+                             "its device form (an array goes through from_arrow first)");
   if (!call_begin(&call, handle, NULL, NULL, NULL)) return NULL;
   WITHOUT_GIL(status =
                   colxchg_stream_from_column(handle->column, &call.options, &stream, &call.error));
@@ -80,9 +83,13 @@ static PyObject *read_batches(PyObject *self, PyObject *args) {
   if (!PyArg_ParseTuple(args, "pOOO", &all, &device, &copy, &stream) ||
       !call_begin(&call, NULL, device, copy, stream) || !is_usable(reader))
     return NULL;
+  struct handle *result = handle_reserve();
+  if (!result) return NULL;
   WHILE_BUSY(reader, status = (all ? colxchg_stream_collect : colxchg_stream_next)(
                          reader->stream, &call.options, &column, &call.error));
-  return status || column ? call_finish(&call, status, column, NULL) : none();
+  if (status) call_fail(&call.error, status);
+  PyObject *batch = handle_fill(result, column);
+  return batch || status ? batch : none();
 }
 
 static PyObject *prefetch(PyObject *self, PyObject *args) {

@@ -15,7 +15,7 @@ static PyObject *device_count(PyObject *Py_UNUSED(module), PyObject *args) {
   colxchg_status status = COLXCHG_OK;
   if (!PyArg_ParseTuple(args, "i", &type)) return NULL;
   WITHOUT_GIL(status = colxchg_device_count(type, &count, &error));
-  return status ? call_fail(&error, COLXCHG_UNAVAILABLE) : PyLong_FromLong(count);
+  return status ? call_fail_as(PyExc_RuntimeError, &error, status) : PyLong_FromLong(count);
 }
 
 static PyObject *nvrtc_version(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
@@ -23,7 +23,7 @@ static PyObject *nvrtc_version(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(
   colxchg_error error;
   colxchg_status status = COLXCHG_OK;
   WITHOUT_GIL(status = colxchg_nvrtc_version(&version, &error));
-  return status ? call_fail(&error, COLXCHG_UNAVAILABLE)
+  return status ? call_fail_as(PyExc_RuntimeError, &error, status)
                 : Py_BuildValue("ii", version / 1000, version % 1000);
 }
 
@@ -40,7 +40,8 @@ static PyObject *cache_directory(PyObject *Py_UNUSED(module), PyObject *Py_UNUSE
   colxchg_error error;
   colxchg_status status = COLXCHG_OK;
   WITHOUT_GIL(status = colxchg_cache_directory(path, sizeof path, &error));
-  return status ? call_fail(&error, COLXCHG_UNAVAILABLE) : PyUnicode_DecodeFSDefault(path);
+  return status ? call_fail_as(PyExc_RuntimeError, &error, status)
+                : PyUnicode_DecodeFSDefault(path);
 }
 
 static PyObject *trim(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {

@@ -35,17 +35,16 @@ static bool find_producer(PyObject *type, struct producer *out) {
   for (int i = 0; i < REMEMBERED_TYPES; i++)
     if (producers[i].type == type) return *out = producers[i], true;
   PyObject *capsule = NULL, *label = PyObject_Repr(type);
-  if (!label || !find_attribute(type, names.__dlpack_c_exchange_api__, &capsule)) {
+  if (!label || !has_attribute(type, names.__dlpack__, &out->has_dlpack) ||
+      !has_attribute(type, names.recordmask, &out->is_masked) ||
+      !has_attribute(type, names.resolve_neg, &out->is_lazy) ||
+      !find_attribute(type, names.__dlpack_c_exchange_api__, &capsule)) {
     Py_XDECREF(label);
     return false;
   }
-  *out = (struct producer){
-      .type = Py_NewRef(type),
-      .table = table_in(capsule),
-      .has_dlpack = PyObject_HasAttr(type, names.__dlpack__),
-      .is_numpy = PyUnicode_CompareWithASCIIString(label, "<class 'numpy.ndarray'>") == 0,
-      .is_masked = PyObject_HasAttr(type, names.recordmask),
-      .is_lazy = PyObject_HasAttr(type, names.resolve_neg)};
+  out->type = Py_NewRef(type);
+  out->table = table_in(capsule);
+  out->is_numpy = PyUnicode_CompareWithASCIIString(label, "<class 'numpy.ndarray'>") == 0;
   PyObject *forgotten = producers[next_producer].type;
   producers[next_producer] = *out;
   next_producer = (next_producer + 1) % REMEMBERED_TYPES;
@@ -290,7 +289,8 @@ colxchg_column *tensor_import(PyObject *object, struct call *call) {
     if (PyCapsule_CheckExact(object)) return from_capsule(object, call);
     if (PyObject_CheckBuffer(object)) return buffer_import(object, call);
     /* A proxy has the method although its type does not. */
-    if (!PyObject_HasAttr(object, names.__dlpack__)) return from_interface(object, call);
+    if (!has_attribute(object, names.__dlpack__, &producer.has_dlpack)) return NULL;
+    if (!producer.has_dlpack) return from_interface(object, call);
   }
   object = producer.is_lazy ? resolve(object, call) : Py_NewRef(object);
   if (!object) return NULL;
@@ -309,9 +309,10 @@ static PyObject *from_dlpack(PyObject *Py_UNUSED(module), PyObject *const *args,
       !call_begin(&call, handle_of(args[0]), values[0], values[1], values[2]))
     return NULL;
   const struct handle *handle = handle_of(args[0]);
-  colxchg_column *column =
-      handle ? from_column_afresh(handle->column, &call) : tensor_import(args[0], &call);
-  return column ? handle_wrap(column, NULL) : NULL;
+  struct handle *result = handle_reserve();
+  if (!result) return NULL;
+  return handle_fill(result, handle ? from_column_afresh(handle->column, &call)
+                                    : tensor_import(args[0], &call));
 }
 
 bool tensor_import_init(PyObject *module) {

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "column/move.h"
+#include "convert/tensor_type.h"
 #include "convert/to_arrow.h"
 #include "copy/copy.h"
 #include "core/integer.h"
@@ -14,6 +16,18 @@ struct level {
   struct path path;
   int64_t start, length;
 };
+
+/* A node has no strides, so such a row's elements would be read out of order. */
+static colxchg_status refuse_permutation(const struct level *level, colxchg_error *error) {
+  struct tensor_type row;
+  /* Validation leaves an extension's settings alone, so bad ones do not make the column invalid. */
+  if (tensor_type_read_row(level->type, &row, error))
+    return path_blame(&level->path, COLXCHG_UNSUPPORTED, error);
+  if (!tensor_type_is_permuted(&row)) return COLXCHG_OK;
+  return FAIL_AT(error, &level->path, COLXCHG_UNSUPPORTED,
+                 "a user function cannot read a tensor whose axes are stored in another order; "
+                 "take a copy of its tensor form, which is row-major");
+}
 
 static colxchg_status choose_kind(const struct level *level, int16_t *out, colxchg_error *error) {
   static const int16_t of_layout[] = {
@@ -35,6 +49,7 @@ static colxchg_status choose_kind(const struct level *level, int16_t *out, colxc
                    "a user function cannot read the %s type (format \"%.80s\"); cast it, or leave "
                    "the field out",
                    refused, text);
+  TRY(refuse_permutation(level, error));
   if (level->type->dictionary)
     *out = COLXCHG_NODE_DICTIONARY;
   else if (format->dtype.bits)
@@ -156,6 +171,21 @@ void colxchg_lookup_release(colxchg_lookup *lookup) {
 
 static void drop_lookup(void *lookup) { colxchg_lookup_release(lookup); }
 
+colxchg_status lookup_arrange(struct work *work, colxchg_column *column, colxchg_device target,
+                              bool join, colxchg_column **out) {
+  if (!column->type && column->view.ndim > 2 && work->options.copy != COLXCHG_COPY_ALWAYS) {
+    struct strided view;
+    column_strided(column, &view);
+    if (!strided_is_dense(&view)) {
+      TRY(work_may_copy(work, COLXCHG_REASON_LAYOUT,
+                        "a user function reads a row-major tensor, and this one has strides %s",
+                        shape_label(view.rank, view.strides).text));
+      TRY(tensor_copy(work, column, target, &column));
+    }
+  }
+  return column_to_arrow(work, column, target, join, out);
+}
+
 colxchg_status lookup_of_chunk(struct work *work, const colxchg_column *column, struct array *chunk,
                                colxchg_lookup **out) {
   int64_t nodes = 0, buffers = 0;
@@ -199,7 +229,7 @@ colxchg_status colxchg_lookup_from_column(colxchg_column *column, const colxchg_
   colxchg_lookup *lookup = NULL;
   TRY(work_begin(&work, options, error));
   colxchg_status status =
-      column_to_arrow(&work, column, column_target(&work, column), true, &column);
+      lookup_arrange(&work, column, column_target(&work, column), true, &column);
   if (!status) status = lookup_of_chunk(&work, column, column->chunks[0], &lookup);
   status = work_commit(&work, status);
   if (!status && lookup) reference_add(&(*out = lookup)->references);

@@ -22,3 +22,6 @@ colxchg_status result_type(struct work *work, colxchg_dtype dtype, struct type *
 /* `length` results that are not yet set, with a bitmap. Both buffers are padded to 64 bytes. */
 colxchg_status result_allocate(struct work *work, const struct type *type, colxchg_device device,
                                int64_t length, struct array **out);
+/* column_to_arrow, but a tensor's rows are in the order of their indices. */
+colxchg_status lookup_arrange(struct work *work, colxchg_column *column, colxchg_device target,
+                              bool join, colxchg_column **out);

@@ -1,5 +1,4 @@
 /* Compiles a caller's row function, and runs it over a column on a GPU. */
-#include "convert/to_arrow.h"
 #include "core/integer.h"
 #include "jit/kernel.h"
 #include "kernels/prelude.h"
@@ -29,7 +28,7 @@ static colxchg_status map_rows(struct work *work, colxchg_column *column, const 
                 device_label(device).text);
   struct type *type = NULL;
   TRY(result_type(work, dtype, &type));
-  TRY(column_to_arrow(work, column, device, false, &column));
+  TRY(lookup_arrange(work, column, device, false, &column));
   TRY(work_bind(work, device, device));
   const struct kernel_key key = {KERNEL_ROWS, .word = dtype.bits / 8, .variant = dtype.code};
   TRY(kernel_prepare_source(work, &key, source));

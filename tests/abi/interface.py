@@ -1,9 +1,10 @@
 """The public interface, as facts that stay true when it grows compatibly.
 
-To freeze a release, write them into its folder: python interface.py FOLDER
+To freeze a release, write them into its folder, with a copy of lookup.h: python interface.py FOLDER
 """
 
 import inspect
+import os
 import re
 import subprocess
 import sys
@@ -14,10 +15,23 @@ import colxchg
 import colxchg.numba
 
 
+def _lookup_header():
+    """The declarations of <colxchg/lookup.h>, and the signatures of its inline accessors."""
+    path = Path(colxchg.get_include(), "colxchg", "lookup.h")
+    text = subprocess.check_output(
+        [os.environ.get("CC", "cc"), "-std=c99", "-E", "-P", path], text=True
+    )
+    own = text[text.index("enum { COLXCHG_LOOKUP_VERSION") :]
+    accessors = re.findall(r"static inline ([^{]*?) \{", own)
+    return own[: own.index("static inline")], [" ".join(each.split()) for each in accessors]
+
+
 def c_facts():
     """Exported symbols, signatures, constants and the places of fields."""
     ffi = cffi.FFI()
-    ffi.cdef(colxchg.get_cdef())
+    declarations, accessors = _lookup_header()
+    ffi.cdef(colxchg.get_cdef() + declarations)
+    yield from (accessor for accessor in accessors if "colxchg_detail_" not in accessor)
     library = ffi.dlopen(colxchg.get_library())
     command = ["nm", "--dynamic", "--defined-only", colxchg.get_library()]
     for name, version in re.findall(
@@ -70,3 +84,7 @@ FACTS = {"c.txt": c_facts, "python.txt": python_facts}
 if __name__ == "__main__":
     for file, facts in FACTS.items():
         Path(sys.argv[1], file).write_text("".join(f"{fact}\n" for fact in sorted(facts())))
+    header = Path("colxchg", "lookup.h")
+    frozen = Path(sys.argv[1], "include", header)
+    frozen.parent.mkdir(parents=True, exist_ok=True)
+    frozen.write_text(Path(colxchg.get_include(), header).read_text())

@@ -24,9 +24,13 @@ def test_its_interface_is_still_there(release, file):
 
 
 @each_release
-def test_its_c_client_runs(release, tmp_path):
+@pytest.mark.parametrize("built", ["then", "now"])
+def test_its_c_client_runs(release, built, tmp_path):
+    """The accessors are inline, so a binary of that time holds those of its own lookup.h."""
     library = Path(colxchg.get_library())
     flags = ["-std=c99", "-I", colxchg.get_include(), library, f"-Wl,-rpath,{library.parent}"]
+    if built == "then":
+        flags = ["-I", release / "include", *flags]
     compiler = os.environ.get("CC", "cc")
     subprocess.run([compiler, release / "client.c", *flags, "-o", tmp_path / "client"], check=True)
     subprocess.run([tmp_path / "client"], check=True)

@@ -132,6 +132,23 @@ TEST_ON_BOTH(a_mistake_of_the_function_is_a_fault) {
                COLXCHG_FAULT_INDEX, "out of range");
 }
 
+FUNCTION(second_item, *out = colxchg_int32(colxchg_at(colxchg_list(row), 1)); return true;)
+
+TEST_ON_BOTH(a_permuted_tensor_is_read_in_the_order_of_its_indices) {
+  int32_t values[] = {0, 1, 2, 3, 4, 5, 6, 7};
+  const colxchg_view view = {values, CPU, 3, INT32, (int64_t[]){2, 2, 2}, (int64_t[]){4, 1, 2}};
+  colxchg_column *column = NULL, *result = NULL;
+  OK(colxchg_from_view(&view, NULL, NULL, NULL, &column, &error));
+  if (device.type != COLXCHG_DEVICE_CUDA)
+    assert_int_equal(run_on_host(&second_item, column, &result), COLXCHG_FAULT_NONE);
+  else
+    OK(colxchg_column_map_rows(column, second_item.source, INT32, OPTIONS(.device = device),
+                               &result, &error));
+  colxchg_column_release(column);
+  expect_tensor(result, OPTIONS(.fill = &missing), I64(2), I32(2, 6));
+  colxchg_column_release(result);
+}
+
 TEST(what_cannot_be_read_is_named) {
   colxchg_column *column =
                      column_of_node(NODE("+s", 1, 1, {NONE},
@@ -204,6 +221,7 @@ int main(void) {
       BOTH(every_string_is_read_as_bytes),
       BOTH(corrupt_data_is_a_fault_and_is_not_followed),
       BOTH(a_mistake_of_the_function_is_a_fault),
+      BOTH(a_permuted_tensor_is_read_in_the_order_of_its_indices),
       cmocka_unit_test(what_cannot_be_read_is_named),
       cmocka_unit_test(a_held_lookup_keeps_its_column_until_the_stream_is_done),
       cmocka_unit_test(chunks_are_mapped_into_bits_by_one_kernel),

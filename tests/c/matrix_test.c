@@ -78,6 +78,10 @@ TEST(bad_options_are_refused) {
           "allow");
   REFUSED(colxchg_to_matrix(column, MATRIX(.field_count = 1), NULL, &made, &error), COLXCHG_INVALID,
           "field_count");
+  const colxchg_matrix_field later = {.reserved = 1};
+  REFUSED(
+      colxchg_to_matrix(column, MATRIX(.field_count = 1, .fields = &later), NULL, &made, &error),
+      COLXCHG_UNSUPPORTED, "reserved");
   REFUSED(colxchg_to_matrix(column, NULL, OPTIONS(.copy = COLXCHG_COPY_NEVER), &made, &error),
           COLXCHG_WOULD_COPY, "copy");
   REFUSED(colxchg_to_padded(column, PADDED(.width = 3), NULL, &made, &made, &error),

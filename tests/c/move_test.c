@@ -13,7 +13,7 @@ static colxchg_column *chunked(colxchg_device device, const struct node *first,
 
 static void expect_no_join(colxchg_column *column, const char *words) {
   colxchg_column *joined = NULL;
-  REFUSED(colxchg_column_join(column, NULL, &joined, &error), COLXCHG_UNSUPPORTED, words);
+  REFUSED(colxchg_column_combine_chunks(column, NULL, &joined, &error), COLXCHG_UNSUPPORTED, words);
   colxchg_column_release(column);
 }
 
@@ -24,9 +24,10 @@ TEST_ON_BOTH(a_join_gives_equal_values_equal_codes_and_keeps_nulls) {
       chunked(device, NODE("c", 3, 2, {U8(5), I8(0, 77, 1)}, .null_count = 1, .dictionary = ab),
               NODE("c", 3, 2, {NONE, I8(1, 0, 2)}, .dictionary = cba));
   colxchg_column *joined = NULL, *codes = NULL, *values = NULL;
-  REFUSED(colxchg_column_join(column, OPTIONS(.copy = COLXCHG_COPY_NEVER), &joined, &error),
-          COLXCHG_WOULD_COPY, "2 chunks");
-  OK(colxchg_column_join(column, NULL, &joined, &error));
+  REFUSED(
+      colxchg_column_combine_chunks(column, OPTIONS(.copy = COLXCHG_COPY_NEVER), &joined, &error),
+      COLXCHG_WOULD_COPY, "2 chunks");
+  OK(colxchg_column_combine_chunks(column, NULL, &joined, &error));
   OK(colxchg_column_part(joined, COLXCHG_PART_CODES, NULL, &codes, &error));
   OK(colxchg_column_part(joined, COLXCHG_PART_VALUES, NULL, &values, &error));
   expect_tensor(codes, OPTIONS(.fill = &(colxchg_scalar){COLXCHG_SCALAR_INT, .integer = -1}),

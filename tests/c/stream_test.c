@@ -90,7 +90,7 @@ TEST_ON_BOTH(a_column_holds_the_chunks_of_a_stream_as_they_came) {
     OK(colxchg_stream_collect(stream, OPTIONS(.device = device), &column, &error));
     colxchg_stream_release(stream);
     assert_int_equal(colxchg_column_chunk_count(column), batches);
-    OK(colxchg_column_join(column, NULL, &joined, &error));
+    OK(colxchg_column_combine_chunks(column, NULL, &joined, &error));
     assert_int_equal(colxchg_column_chunk_count(joined), 1);
     assert_int_equal(colxchg_column_device(joined).type, device.type);
     expect_tensor(joined, NULL, I64(batches), counting(batches));

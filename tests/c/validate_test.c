@@ -117,7 +117,8 @@ TEST_ON_BOTH(the_first_bad_row_of_many_is_found_across_chunks) {
   OK(colxchg_column_validate(chunks[0], NULL, &error));
   REFUSED(colxchg_column_validate(column, NULL, &error), COLXCHG_INVALID,
           "chunk 1: row 154321 is bad");
-  REFUSED(colxchg_column_join(column, NULL, &result, &error), COLXCHG_INVALID, "row 54321 is bad");
+  REFUSED(colxchg_column_combine_chunks(column, NULL, &result, &error), COLXCHG_INVALID,
+          "row 54321 is bad");
   REFUSED(colxchg_column_part(column, COLXCHG_PART_VALIDITY, NULL, &result, &error),
           COLXCHG_INVALID, "row 54321 is bad");
   for (int i = 0; i < 2; i++) colxchg_column_release(chunks[i]);

@@ -127,7 +127,7 @@ class Column:
         return Column("column_move", self, options(device, **fields))
 
     def join(self, device):
-        return Column("column_join", self, options(device))
+        return Column("column_combine_chunks", self, options(device))
 
     def validate(self):
         call("column_validate", self, None)

@@ -41,8 +41,9 @@ MAKES_COLUMN(move_to_managed,
              colxchg_column_move(in.host_tensor,
                                  COPIED_TO(in.device.type == CUDA.type ? MANAGED : in.device),
                                  &out.column, &error))
-MAKES_COLUMN(join_dictionaries, colxchg_column_join(in.chunked, NULL, &out.column, &error))
-MAKES_COLUMN(join_layouts, colxchg_column_join(in.layouts, NULL, &out.column, &error))
+MAKES_COLUMN(join_dictionaries,
+             colxchg_column_combine_chunks(in.chunked, NULL, &out.column, &error))
+MAKES_COLUMN(join_layouts, colxchg_column_combine_chunks(in.layouts, NULL, &out.column, &error))
 MAKES_COLUMN(matrix, colxchg_to_matrix(in.numbers, NULL, FILLED, &out.column, &error))
 MAKES_COLUMN(matrix_mask,
              colxchg_to_matrix_mask(in.numbers, NULL, OPTIONS(.device = CPU), &out.column, &error))

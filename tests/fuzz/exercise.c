@@ -76,8 +76,8 @@ static colxchg_column *move(struct subject *subject) {
 
 static colxchg_column *join(struct subject *subject) {
   colxchg_column *result = NULL;
-  if (!worked_on(subject,
-                 colxchg_column_join(subject->column, &subject->options, &result, &last_error)))
+  if (!worked_on(subject, colxchg_column_combine_chunks(subject->column, &subject->options, &result,
+                                                        &last_error)))
     return NULL;
   CHECK(colxchg_column_chunk_count(result) == 1);
   return same_rows(subject, result);

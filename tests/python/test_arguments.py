@@ -1,5 +1,8 @@
 """Sibling functions take their arguments alike."""
 
+from decimal import Decimal
+from fractions import Fraction
+
 import colxchg
 import numpy as np
 import pyarrow as pa
@@ -91,3 +94,47 @@ def test_blocks_kept_for_reuse_give_way_to_a_larger_one():
         print(len(source.to(None, copy=True)) >> 20)
     """
     assert run_python(code) == "200"
+
+
+@pytest.mark.parametrize("fill", [np.datetime64(1, "ns"), np.datetime64(1, "s"), np.timedelta64(1)])
+def test_a_fill_never_loses_its_unit(fill):
+    with pytest.raises(TypeError, match="own unit"):
+        colxchg.to_matrix(pa.array([None], pa.timestamp("s")), "int64", fill=fill)
+
+
+@pytest.mark.parametrize("kind", [Decimal, Fraction])
+def test_a_whole_fill_stays_exact(kind):
+    column = colxchg.from_arrow(pa.array([None], pa.int64()))
+    assert list(column.to_tensor(fill=kind(2**60 + 1))) == [2**60 + 1]
+    assert list(colxchg.to_matrix(column, fill=kind(1) / 4)) == [[0.25]]
+
+
+def test_rows_show_their_nulls_whatever_the_fill():
+    column = colxchg.from_arrow(TABLE)["a"].with_options(fill=9)
+    assert (list(column), column[1], np.asarray(column).tolist()) == ([1, None], None, [1, 9])
+
+
+@pytest.mark.parametrize(("value", "dtype"), [(True, bool), ("a", "U4"), (1, int)])
+def test_numpy_gets_no_dtype_that_would_hide_a_null(value, dtype):
+    column = colxchg.from_arrow(pa.array([value, None]))
+    assert np.asarray(column[:1], dtype).tolist() == [value]
+    with pytest.raises(BufferError, match="has a null"):
+        np.asarray(column, dtype)
+
+
+@pytest.mark.parametrize("compose", [colxchg.from_children, colxchg.from_chunks])
+@pytest.mark.parametrize("one", [np.zeros((2, 3)), TABLE["a"], colxchg.from_dlpack(np.arange(3))])
+def test_one_array_is_not_taken_for_a_sequence_of_them(compose, one):
+    with pytest.raises(TypeError, match="one array"):
+        compose(one)
+
+
+def test_a_name_is_in_a_table_however_often():
+    table = colxchg.from_children([np.zeros(1)] * 3, ["twice", "once", "twice"])
+    found = [name in table for name in ("once", "twice", "never", "once\0", 0)]
+    assert found == [True, True, False, False, False]
+
+
+def test_a_stream_says_how_to_read_an_array():
+    with pytest.raises(TypeError, match="from_arrow first"):
+        colxchg.Stream(pa.array([1]))

@@ -39,6 +39,22 @@ def test_pyarrow_s_numbers_come_in_as_by_their_capsules(kind):
     assert pa.array(from_arrow(whole[2:])).buffers()[1].address == whole.buffers()[1].address
 
 
+def test_every_slice_takes_just_the_chunks_that_hold_its_rows():
+    chunks = [[], [0, 1], [], [], [2], [3, 4, 5], []]
+    column = from_arrow(pa.chunked_array(chunks, pa.int8()))
+    for start in range(7):
+        for stop in range(start, 7 if start else 6):
+            parts = [[row for row in chunk if start <= row < stop] for chunk in chunks]
+            found = [list(chunk) for chunk in column[start:stop].chunks]
+            assert found == ([part for part in parts if part] or [[]])
+
+
+@pytest.mark.parametrize("axes", [(0, 2, 3, 1), (0, 3, 1, 2)])
+def test_a_copy_is_safe_from_pyarrow_s_reading_of_a_permutation(axes):
+    tensor = np.arange(48).reshape(2, 2, 3, 4).transpose(axes)
+    assert np.array_equal(pa.array(from_dlpack(tensor, copy=True)).to_numpy_ndarray(), tensor)
+
+
 def test_a_tensor_describes_itself():
     array = np.zeros((4, 6), np.float32)[:, ::2]
     column = from_dlpack(array)

@@ -1,6 +1,7 @@
 """Matrices and padded rows against NumPy. test_gpu_matrices.py runs the same on other routes."""
 
 import datetime
+import itertools
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -220,6 +221,25 @@ def test_out_is_written_in_place(route):
     assert not spaced[:, 1::2].any()
 
 
+def test_out_decides_the_dtype_unless_one_is_given():
+    table, out = pa.table({"x": [2**40 + 1]}), np.zeros((1, 1), np.int64)
+    colxchg.to_matrix(table, out=out)
+    assert out[0, 0] == 2**40 + 1 and colxchg.to_matrix(table).type == "float32"
+    with pytest.raises(ValueError, match="the matrix is float32"):
+        colxchg.to_matrix(table, "float32", out=out)
+
+
+@pytest.mark.parametrize("axes", list(itertools.permutations((1, 2, 3))))
+def test_a_tensor_s_cells_follow_its_indices_whatever_its_strides(route, axes):
+    tensor = np.arange(300 * 24).reshape(300, 2, 3, 4).transpose(0, *axes)
+    expected = tensor.reshape(300, 24)
+    assert_array_equal(route.matrix(tensor), expected)
+    shared = pa.array(colxchg.from_dlpack(tensor))
+    pairs = pa.FixedSizeListArray.from_arrays(shared, 2)
+    found = route.matrix({"first": np.zeros(150), "pairs": pairs})
+    assert_array_equal(found[:, 1:], expected.reshape(150, 48))
+
+
 def test_bad_arguments_are_named():
     table, shared = pa.table({"a": [1.0, 2.0]}), np.ones((2, 1))
     for error, words, keywords in [
@@ -229,7 +249,7 @@ def test_bad_arguments_are_named():
         (KeyError, "absent", {"fill": {"absent": 0}}),
         (ValueError, '"a": the fill 300', {"fill": 300, "dtype": "int8"}),
         (ValueError, "no dictionary", {"categories": {"a": ["x"]}}),
-        (ValueError, "destination is float64", {"out": shared}),
+        (ValueError, "destination is float64", {"out": shared, "dtype": "float32"}),
         (ValueError, "of shape", {"out": np.ones((3, 1), np.float32)}),
         (BufferError, "read-only", {"out": np.broadcast_to(np.float32(1), (2, 1))}),
     ]:

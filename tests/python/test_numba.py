@@ -350,6 +350,18 @@ def test_mistakes_are_named():
         map_rows(lambda row: len(row[:: row[0]]), pa.array([[0]]), int)
 
 
+@on_both
+def test_a_tensor_s_items_follow_its_indices_whatever_its_strides(device):
+    tensor = np.arange(12).reshape(2, 2, 3).transpose(0, 2, 1)
+    column = colxchg.from_dlpack(tensor, device=device)
+    for source in column, colxchg.from_dlpack(tensor):
+        assert list(map_rows(lambda row: row[1], source, int, device=device)) == [3, 9]
+    with pytest.raises(BufferError, match="row-major"):
+        numba.typeof(colxchg.from_dlpack(tensor))
+    with pytest.raises(BufferError, match="image.*stored in another order"):
+        map_rows(lambda row: row.image[1], {"image": tensor}, int)
+
+
 def test_an_optional_column_that_is_none_is_not_read():
     @numba.njit
     def total(column, positions):

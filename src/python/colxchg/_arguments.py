@@ -81,7 +81,8 @@ def parse_device(device: Any) -> tuple[int, int]:
 def parse_target(device: Any) -> tuple[int, int, int]:
     """A device's type and id, and the flags that its spelling implies."""
     flags = _USM_DEVICES.get(device.partition(":")[0], 0) if isinstance(device, str) else 0
-    return *parse_device(device), flags
+    kind, index = parse_device(device)
+    return kind, index, flags
 
 
 def device_name(kind: int, index: int) -> str:
@@ -110,6 +111,8 @@ def parse_any_stream(stream: Any) -> tuple[int, int]:
 def parse_fill(fill: Any) -> int | float | bytes | None:
     if fill is None or type(fill) is bytes:
         return fill
+    if getattr(getattr(fill, "dtype", None), "kind", None) in ("m", "M"):
+        raise TypeError(f"fill is {fill!r}; pass a time as an integer, in the column's own unit")
     if getattr(fill, "ndim", None) == 0:
         fill = fill.item()
     if hasattr(fill, "__index__"):
@@ -118,8 +121,16 @@ def parse_fill(fill: Any) -> int | float | bytes | None:
             raise ValueError(f"the fill {number} does not fit 64 bits; choose one that does")
         return number
     if hasattr(fill, "__float__"):
-        return float(fill)
+        real = float(fill)
+        # A Decimal or a Fraction may be a whole number that a float would round.
+        is_whole = 2**53 <= abs(real) <= 2**64 and real != fill and int(fill) == fill
+        return int(fill) if is_whole and -(2**63) <= fill < 2**64 else real
     raise TypeError(f"fill is {fill!r}; pass a real number, or the bytes of one element")
+
+
+def inner_policy(copy: bool | None) -> bool | None:
+    """The policy of a step whose result another step copies if that is asked for."""
+    return False if copy is False else None
 
 
 def pack_flags(flags: int = 0, /, **chosen: bool | EllipsisType) -> int:

@@ -223,7 +223,13 @@ class Column(_native.Handle):
 
     def __contains__(self, item: object) -> bool:
         """Whether a table has a column of this name, or any other column has this row."""
-        return item in (self.child_names if self.format == "+s" else iter(self))
+        if self.format != "+s":
+            return item in iter(self)
+        try:
+            return isinstance(item, str) and self._find_child(item) >= 0
+        except (KeyError, ValueError):
+            # The search also fails for a name that several columns have.
+            return item in self.child_names
 
     def __repr__(self) -> str:
         head = f"colxchg.Column({self.type}, shape={self.shape}, device={self.device!r}"
@@ -302,7 +308,7 @@ class Column(_native.Handle):
 
     def _stream(self, *, on_device: bool) -> object:
         # The reader has already made any copy that the policy demands.
-        policy = False if _arguments.POLICIES[self._copy] is False else None
+        policy = _arguments.inner_policy(_arguments.POLICIES[self._copy])
         return _native.Reader(self).export(on_device, None, policy, _consumers.prepare(self._flags))
 
 

@@ -5,21 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 from . import _native
-from ._arguments import CudaStream, Device, parse_names
+from ._arguments import CudaStream, Device, inner_policy, parse_names
 from ._column import Column
 
 # The modes of copy.c.
 _TRACKED, _UNTRACKED, _PREPARE = range(3)
-_ARROW_METHODS = (
-    "__arrow_c_array__",
-    "__arrow_c_device_array__",
-    "__arrow_c_stream__",
-    "__arrow_c_device_stream__",
-)
 
 
 def _is_arrow(item: object) -> bool:
-    return any(hasattr(item, method) for method in _ARROW_METHODS)
+    return (
+        hasattr(item, "__arrow_c_array__")
+        or hasattr(item, "__arrow_c_stream__")
+        or hasattr(item, "__arrow_c_device_array__")
+        or hasattr(item, "__arrow_c_device_stream__")
+    )
 
 
 def _source(src: object) -> object:
@@ -51,7 +50,7 @@ def prepare_copy(dst: object, src: object) -> None:
 
 
 def _columns(items: Iterable[object], copy: bool | None, stream: CudaStream) -> tuple[Column, ...]:
-    policy = False if copy is False else None
+    policy = inner_policy(copy)
 
     def convert(item: object) -> Column:
         if isinstance(item, Column):
@@ -62,6 +61,12 @@ def _columns(items: Iterable[object], copy: bool | None, stream: CudaStream) -> 
         return importer(item, copy=policy, stream=stream)
 
     return tuple(map(convert, items))
+
+
+def _refuse_one(items: object, name: str, remedy: str) -> None:
+    """A lone column is iterable too, but its rows would be taken for columns."""
+    if _is_arrow(items) or hasattr(items, "__dlpack__"):
+        raise TypeError(f"{name} is one array, and not a sequence of them; {remedy}")
 
 
 def as_column(source: object, stream: CudaStream) -> Column:
@@ -91,8 +96,9 @@ def from_children(
             raise ValueError("a mapping names its own children; pass no names")
         names, children = children.keys(), children.values()
     elif _is_arrow(children) and (table := as_column(children, stream)).format == "+s":
-        policy = False if copy is False else None
+        policy = inner_policy(copy)
         children = [table._child(index, policy, stream) for index in range(table.child_count)]
+    _refuse_one(children, "children", "put it in a list, or pass a matrix to from_matrix")
     columns, labels = _columns(children, copy, stream), parse_names(names)
     if labels is not None and len(labels) != len(columns):
         raise ValueError(f"there are {len(labels)} names for {len(columns)} children")
@@ -107,4 +113,5 @@ def from_chunks(
     stream: CudaStream = None,
 ) -> Column:
     """One column whose chunks are these Columns, tensors or Arrow arrays, of one type."""
+    _refuse_one(chunks, "chunks", "put it in a list, or pass it to from_arrow")
     return _native.compose(_columns(chunks, copy, stream), device, copy, stream)

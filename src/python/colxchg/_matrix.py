@@ -24,6 +24,13 @@ _ORDERS = {"C": 0, "F": 1}
 _SIDES = {"right": 1, "left": 2}
 
 
+class _Default(str):
+    """Tells a default from the same value, given."""
+
+
+_FLOAT32 = _Default("float32")
+
+
 def _choose(what: str, name: str, choices: Mapping[str, _Value]) -> _Value:
     if name not in choices:
         raise ValueError(f"{what} is {name!r}; choose one of {', '.join(choices)}")
@@ -106,7 +113,7 @@ def _convert(
 
 def to_matrix(
     table: object,
-    dtype: object = "float32",
+    dtype: object = _FLOAT32,
     *,
     order: Literal["C", "F"] = "C",
     fill: Fill | Mapping[Any, Fill] | None = None,
@@ -121,14 +128,14 @@ def to_matrix(
 
     A null or a lost value raises BufferError, naming its column and row.
 
-    dtype: a name, or a dtype of NumPy, PyTorch or PyArrow. None takes that of `out`.
+    dtype: a name, or a dtype of NumPy, PyTorch or PyArrow. Without one, `out` decides, if given.
     fill: stands for nulls: one number, or a mapping from columns to numbers.
-    out: a writable matrix of this dtype, with any strides, to write in place of a new one.
+    out: a writable matrix, with any strides, to write in place of a new one.
     columns: the names or indices to take, in order.
     categories: for dictionary columns, the value of each code, as `categories` gave them.
     allow: the losses to accept: "range", "fraction", "time" and "unknown" (a category).
     """
-    kind = _DEFAULT_DTYPE if dtype is None else DTYPES[parse_dtype(dtype)]
+    kind = _DEFAULT_DTYPE if dtype is None or dtype is _FLOAT32 else DTYPES[parse_dtype(dtype)]
     return _convert(table, kind, order, fill, columns, categories, allow, device, out, stream)
 
 

@@ -115,7 +115,7 @@ def _decode(value: Any, kind: Any) -> Any:
 
 
 def to_list(column: Column) -> list[Any]:
-    column = column._with_options(None, 0, column._fill)
+    column = column._with_options(None, 0, None)
     leaf = _leaf_format(column)
     numbers = None if leaf.startswith("t") else _numbers(column, leaf, None)
     if numbers is None:
@@ -154,11 +154,16 @@ def to_numpy(column: Column, dtype: Any, copy: bool | None) -> Any:
         if copy is False:
             raise ValueError(f"this column of {column.type} becomes objects, which is a copy")
         array = numpy.fromiter(column, object, len(column))
+        # The others have NaN, NaT or None for a null.
+        has_no_null = dtype is not None and numpy.dtype(dtype).kind not in "fcmMO"
+        if has_no_null and any(row is None for row in array):
+            raise BufferError(
+                f"the column has a null, which the dtype {numpy.dtype(dtype)} cannot hold; ask for "
+                "objects, or give numbers a fill"
+            )
     elif leaf in _TIMES:
-        wide = numpy.asarray(array, numpy.int64, copy=False if copy is False else None)
+        wide = numpy.asarray(array, numpy.int64, copy=_arguments.inner_policy(copy))
         array = wide.view(_TIMES[leaf])
     return (
-        array
-        if dtype is None
-        else numpy.asarray(array, dtype, copy=False if copy is False else None)
+        array if dtype is None else numpy.asarray(array, dtype, copy=_arguments.inner_policy(copy))
     )

@@ -51,7 +51,7 @@ class Stream:
         self._reader = _native.Reader(source)
         if prefetch:
             self._reader.prefetch(prefetch, self._device, copy)
-            self._copy = False if copy is False else None
+            self._copy = _arguments.inner_policy(copy)
             _prefetching.add(self)
 
     def __iter__(self) -> Self:

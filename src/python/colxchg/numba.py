@@ -125,8 +125,10 @@ def map_rows(
     rows = as_column(column, stream)
     if device is not None:
         rows = rows.to(device, stream=stream)
-    if rows.format is None:
-        rows = _native.from_arrow(rows, stream=stream)
+    if (strides := rows.strides) is not None:
+        # Arrow would share a row whose axes are stored in another order, and a copy is row-major.
+        permuted = list(strides[1:]) != sorted(strides[1:], reverse=True)
+        rows = _native.from_arrow(rows, copy=permuted or None, stream=stream)
     kind, gpu = rows.__dlpack_device__()
     if kind == _ONEAPI:
         return map_rows(function, rows.to("cpu", stream=stream), dtype).to(rows.device)
