@@ -82,17 +82,17 @@ set_tests_properties(example.round_trip PROPERTIES ENVIRONMENT "${cache}")
 
 include("${PROJECT_SOURCE_DIR}/cmake/TestPython.cmake")
 
-# The remaining arguments are its environment.
-function(colxchg_add_pytest name folder)
-  add_test(NAME ${name} COMMAND "${COLXCHG_TEST_PYTHON}" -m pytest -q -rs -p no:cacheprovider "${folder}"
+# The remaining arguments are pytest's.
+function(colxchg_add_pytest name environment)
+  add_test(NAME ${name} COMMAND "${COLXCHG_TEST_PYTHON}" -m pytest -q -rs -p no:cacheprovider ${ARGN}
            WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
-  set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED python ENVIRONMENT "${ARGN}")
+  set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED python ENVIRONMENT "${environment}")
 endfunction()
 
 set(library "COLXCHG_LIBRARY=$<TARGET_FILE:colxchg>")
 # Host and shared USM take the host's own code, so the files are enough for them.
-colxchg_add_pytest(ctypes ctypes "${cache}" "${library}" "PYTEST_ADDOPTS=-k 'not (random_types and (shared_usm or host_usm))'")
-colxchg_add_pytest(install install "${cache}" "COLXCHG_BUILD=${PROJECT_BINARY_DIR}" "CC=${CMAKE_C_COMPILER}" "CMAKE=${CMAKE_COMMAND}")
+colxchg_add_pytest(ctypes "${cache};${library}" ctypes -k "not (random_types and (shared_usm or host_usm))")
+colxchg_add_pytest(install "${cache};COLXCHG_BUILD=${PROJECT_BINARY_DIR};CC=${CMAKE_C_COMPILER};CMAKE=${CMAKE_COMMAND}" install)
 if(COLXCHG_WITH_CUDA)
   if(COLXCHG_SANITIZE AND CMAKE_C_COMPILER_ID STREQUAL GNU)
     # Python loads the sanitized library, after the runtimes that ASan needs to see first.
@@ -104,7 +104,6 @@ if(COLXCHG_WITH_CUDA)
   endif()
   # PyTorch and CuPy cannot run on the simulator. Each set of data crosses its device USM by one route.
   set(routes "not usm or (device_usm and random_types) or (usm_and_gpu and test_files)")
-  colxchg_add_pytest(ctypes.simulated ctypes ${simulated} ${library}
-                     "PYTEST_ADDOPTS=--ignore=ctypes/test_gpu_peers.py -k '${routes}'")
+  colxchg_add_pytest(ctypes.simulated "${simulated};${library}" ctypes --ignore=ctypes/test_gpu_peers.py -k "${routes}")
 endif()
 add_subdirectory(python)

@@ -29,9 +29,14 @@ colxchg_status colxchg_nvrtc_add_directory(const char *directory, colxchg_error 
   if (!added) return COLXCHG_OUT_OF_MEMORY;
   memcpy(added->path, directory, size);
   lock_acquire();
-  added->next = added_directories;
-  added_directories = added;
+  const struct directory *known = added_directories;
+  while (known && strcmp(known->path, directory) != 0) known = known->next;
+  if (!known) {
+    added->next = added_directories;
+    added_directories = added;
+  }
   lock_release();
+  if (known) heap_free(added);
   return COLXCHG_OK;
 }
 

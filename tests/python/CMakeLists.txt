@@ -3,18 +3,20 @@ if(NOT COLXCHG_PYTHON)
   return()
 endif()
 
-function(colxchg_add_pytest name environment)
-  add_test(NAME python.${name} COMMAND "${COLXCHG_TEST_PYTHON}" -m pytest -q -rs -p no:cacheprovider ${ARGN}
-           WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
-  set_tests_properties(python.${name} PROPERTIES FIXTURES_REQUIRED python
-                       ENVIRONMENT "PYTHONPATH=${COLXCHG_PACKAGE_ROOT};${environment}")
-endfunction()
-
-colxchg_add_pytest(package "${cache}" . --ignore test_install.py)
-colxchg_add_pytest(old_peers "${cache};PYTHONPATH=${COLXCHG_PACKAGE_ROOT}:${COLXCHG_OLD_PEERS}" test_table_peers.py)
-colxchg_add_pytest(abi "${cache}" ../abi)
-colxchg_add_pytest(install "${cache}" test_install.py)
+set(package "PYTHONPATH=${COLXCHG_PACKAGE_ROOT}")
+colxchg_add_pytest(python.package "${package};${cache}" . --ignore test_install.py --ignore faults)
+colxchg_add_pytest(python.old_peers "${package}:${COLXCHG_OLD_PEERS};${cache}" test_table_peers.py)
+colxchg_add_pytest(python.abi "${package};${cache}" ../abi)
+colxchg_add_pytest(python.install "${package};${cache}" test_install.py)
 set_tests_properties(python.package python.install PROPERTIES COST 500)
+
+add_library(failing_malloc MODULE faults/failing_malloc.c)
+target_compile_definitions(failing_malloc PRIVATE _GNU_SOURCE)
+target_link_libraries(failing_malloc PRIVATE Threads::Threads)
+set(failing "${package}" PYTHONMALLOC=malloc "LD_PRELOAD=$<TARGET_FILE:failing_malloc>")
+colxchg_add_pytest(python.faults "${failing};${cache}" faults)
+
 if(COLXCHG_WITH_CUDA)
-  colxchg_add_pytest(simulated "${simulated}" test_gpu_columns.py test_gpu_matrices.py test_oneapi.py)
+  colxchg_add_pytest(python.simulated "${package};${simulated}" test_gpu_columns.py test_gpu_matrices.py test_oneapi.py)
+  colxchg_add_pytest(python.faults.simulated "${failing};${simulated}" faults -k cuda)
 endif()

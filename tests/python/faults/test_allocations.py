@@ -1,0 +1,132 @@
+"""Fails the Nth allocation of each call of the package, once and for good, until none fails.
+
+A run ends in the right result or in MemoryError. After that, the same call on the same inputs gives
+the right result, and nothing is left over.
+"""
+
+import ctypes
+import gc
+import sys
+
+import colxchg
+import numpy as np
+import pyarrow as pa
+import pytest
+from scenarios import SCENARIOS, lent
+
+process = ctypes.PyDLL(None)
+pytestmark = pytest.mark.skipif(
+    not hasattr(process, "faults_arm"), reason="failing_malloc is not preloaded, as CTest has it"
+)
+needs_gpu = pytest.mark.skipif(not colxchg.device_count(), reason="no CUDA device")
+# A cache is filled once, and a leak happens each time.
+TRIES = 3
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _watch():
+    extension = ctypes.CDLL(colxchg._native.__file__)
+    process.faults_watch(
+        process.PyObject_Malloc, extension.PyInit__native, extension.colxchg_version
+    )
+
+
+def summary(result):
+    """A result as plain values."""
+    if type(result).__name__ == "PyCapsule":
+        name = repr(result).split('"')[1]
+        if name == "arrow_schema":
+            return pa.Schema._import_from_c_capsule(result)
+        return summary(
+            colxchg.from_dlpack(result) if "dltensor" in name else colxchg.Stream(result)
+        )
+    if isinstance(result, colxchg.Stream):
+        return summary(result.collect())
+    if isinstance(result, colxchg.Column):
+        return result.type, result.device, result.chunk_count, list(result)
+    if isinstance(result, np.ndarray | pa.Array):
+        return result.tolist()
+    if isinstance(result, dict):
+        return summary(list(result.items()))
+    if isinstance(result, tuple) and result and type(result[0]).__name__ == "PyCapsule":
+        return summary(colxchg.from_arrow(result))
+    return [summary(item) for item in result] if isinstance(result, list | tuple) else result
+
+
+def attempt(call, nth, for_good):
+    gc.collect()
+    process.faults_arm(nth, for_good)
+    try:
+        result, refused = call(), False
+    except MemoryError:
+        refused = True
+    finally:
+        fired = process.faults_disarm()
+    assert fired or not refused
+    return repr(summary(call() if refused else result)), fired
+
+
+def run(scenario, device, nth, for_good):
+    live = colxchg.counters()["live_bytes"]
+    found, fired = attempt(scenario(device), nth, for_good)
+    gc.collect()
+    colxchg.trim()
+    gc.collect()
+    assert not lent and colxchg.counters()["live_bytes"] == live
+    return found, fired, process.faults_take_leaks()
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_a_failed_allocation_loses_nothing(name, device):
+    if name == "from_dlpack of an interface" and (device == "cpu" or colxchg.device_count() > 1):
+        pytest.skip("it needs a GPU, and among several a call that the simulator lacks")
+    expected = run(SCENARIOS[name], device, 2**30, False)[0]
+    # Each run collects, to empty Python's free lists. This keeps that quick.
+    gc.freeze()
+    for for_good in False, True:
+        for nth in range(sys.maxsize):
+            for _ in range(TRIES):
+                found, fired, leaks = run(SCENARIOS[name], device, nth, for_good)
+                assert found == expected, f"request {nth}, for good: {for_good}"
+                if not leaks:
+                    break
+            assert not leaks, f"request {nth}, for good: {for_good}"
+            if not fired:
+                break
+
+
+def test_the_sweep_sees_failures_and_leaks():
+    source, kept = np.arange(3), []
+
+    def leaky(device):
+        return lambda: kept.append(colxchg.from_dlpack(source))
+
+    assert run(leaky, "cpu", 0, False)[1] == 1
+    assert run(leaky, "cpu", 2**30, False)[2] > 0
+
+
+def test_every_function_of_the_extension_is_swept():
+    called = set()
+
+    def record(frame, event, function):
+        if event == "c_call":
+            called.add(function.__name__)
+
+    calls = [scenario("cpu") for name, scenario in SCENARIOS.items() if "interface" not in name]
+    sys.setprofile(record)
+    try:
+        for call in calls:
+            call()
+    finally:
+        sys.setprofile(None)
+    owners = colxchg._native, colxchg.Column, colxchg._native.Reader
+    native = {
+        name
+        for owner in owners
+        for name, member in vars(owner).items()
+        if type(member).__name__ in ("builtin_function_or_method", "method_descriptor")
+    }
+    # These serve the start and the end of the process, CUDA alone.
+    others = {"configure", "versions", "stop_exported_threads", "from_address"}
+    assert native - called == others
