@@ -92,11 +92,18 @@ def filled(result: Any) -> Any:
 def on_cpu(count: int) -> None:
     events, arrays = make_events(count)
     column = colxchg.from_arrow(events)
+    # One empty event made null changes no result, and gives the events a bitmap.
+    mask = np.arange(count) == np.argmin(np.diff(arrays[0]))
+    masked = colxchg.from_arrow(
+        pa.ListArray.from_arrays(arrays[0], events.values, mask=pa.array(mask))
+    )
     by_hand, nested = numba.njit(indexed_loop), numba.njit(nested_loop)
     contenders: Contenders = {
         "hand-indexed": lambda: with_outputs(by_hand, count, *arrays),
         "map_rows": lambda: colxchg.numba.map_rows(dimuon_mass, column, "float32"),
         "Column as an argument": lambda: with_outputs(nested, count, column),
+        "map_rows, with a bitmap": lambda: colxchg.numba.map_rows(dimuon_mass, masked, "float32"),
+        "An argument, with a bitmap": lambda: with_outputs(nested, count, masked),
     }
     race(f"CPU, {count:,} events", contenders, 60)
 

@@ -96,7 +96,9 @@ def test_blocks_kept_for_reuse_give_way_to_a_larger_one():
     assert run_python(code) == "200"
 
 
-@pytest.mark.parametrize("fill", [np.datetime64(1, "ns"), np.datetime64(1, "s"), np.timedelta64(1)])
+@pytest.mark.parametrize(
+    "fill", [np.datetime64(1, "ns"), np.datetime64(1, "s"), np.timedelta64(1, "ns")]
+)
 def test_a_fill_never_loses_its_unit(fill):
     with pytest.raises(TypeError, match="own unit"):
         colxchg.to_matrix(pa.array([None], pa.timestamp("s")), "int64", fill=fill)

@@ -5,6 +5,7 @@ import copy
 import pickle
 import weakref
 from functools import partial
+from types import SimpleNamespace
 
 import colxchg
 import numpy as np
@@ -82,16 +83,11 @@ def proxied(device):
 
 
 def interface(device):
-    class Offer:
-        column = SOURCES["tensor"](device)
-        __cuda_array_interface__ = {"data": (column.address, False), "shape": (2, LONG)} | {
-            "typestr": "<i4",
-            "strides": (4 * LONG, 4),
-            "stream": 1,
-        }
-
-    Offer.column.wait()
-    return partial(colxchg.from_dlpack, Offer())
+    column = SOURCES["tensor"](device)
+    column.wait()
+    described = {"data": (column.address, False), "shape": (2, LONG), "typestr": "<i4", "stream": 1}
+    offer = SimpleNamespace(owner=column, __cuda_array_interface__=described)
+    return partial(colxchg.from_dlpack, offer)
 
 
 def copied(**keywords):
