@@ -135,14 +135,22 @@ static colxchg_status convert(struct work *work, colxchg_column *column, colxchg
   TRY(nests_measure(work, column, conversion.fill ? NULLS_NOTED : NULLS_REFUSED, &conversion.type,
                     &conversion.nests));
   TRY(announce(&conversion, target, &needed));
-  if (needed || conversion.nests.count == 0 || conversion.nests.row_size == 0)
-    return write_tensor(&conversion, target, out);
+  /* A copy that was asked for is row-major. From one dense chunk, that takes a single pass. */
+  const struct nests *nests = &conversion.nests;
+  const bool reorders =
+      work->options.copy == COLXCHG_COPY_ALWAYS && tensor_type_is_permuted(&conversion.type);
+  if (reorders && nests->count == 1 && nests->at->dense && !holds_bits(&conversion)) needed = false;
+  if (needed || nests->count == 0 || nests->row_size == 0) {
+    TRY(write_tensor(&conversion, target, out));
+    return reorders ? tensor_copy(work, *out, target, out) : COLXCHG_OK;
+  }
 
   struct strided view;
-  describe(&conversion.type, first_value(&conversion, conversion.nests.at), column->device, &view);
-  view.base = (char *)conversion.nests.at->array->buffers[1];
-  TRY(column_of_tensor(work, &view, conversion.nests.at->array->memory, true, &column));
-  return column_move(work, column, target, false, out);
+  describe(&conversion.type, first_value(&conversion, nests->at), column->device, &view);
+  view.base = (char *)nests->at->array->buffers[1];
+  TRY(column_of_tensor(work, &view, nests->at->array->memory, true, &column));
+  return reorders ? tensor_copy(work, column, target, out)
+                  : column_move(work, column, target, false, out);
 }
 
 colxchg_status column_to_tensor(struct work *work, colxchg_column *column, colxchg_device target,

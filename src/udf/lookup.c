@@ -173,7 +173,7 @@ static void drop_lookup(void *lookup) { colxchg_lookup_release(lookup); }
 
 colxchg_status lookup_arrange(struct work *work, colxchg_column *column, colxchg_device target,
                               bool join, colxchg_column **out) {
-  if (!column->type && column->view.ndim > 2 && work->options.copy != COLXCHG_COPY_ALWAYS) {
+  if (!column->type && column->view.ndim > 2) {
     struct strided view;
     column_strided(column, &view);
     if (!strided_is_dense(&view)) {

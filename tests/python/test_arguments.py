@@ -109,6 +109,9 @@ def test_a_whole_fill_stays_exact(kind):
     column = colxchg.from_arrow(pa.array([None], pa.int64()))
     assert list(column.to_tensor(fill=kind(2**60 + 1))) == [2**60 + 1]
     assert list(colxchg.to_matrix(column, fill=kind(1) / 4)) == [[0.25]]
+    for inexact in kind(2**53) + kind(1) / 2, kind(-(2**63) - 1):
+        with pytest.raises(ValueError, match="the fill"):
+            column.to_tensor(fill=inexact)
 
 
 def test_rows_show_their_nulls_whatever_the_fill():
@@ -140,3 +143,32 @@ def test_a_name_is_in_a_table_however_often():
 def test_a_stream_says_how_to_read_an_array():
     with pytest.raises(TypeError, match="from_arrow first"):
         colxchg.Stream(pa.array([1]))
+
+
+def test_an_iterator_of_batches_gives_chunks():
+    for batches in colxchg.Stream(TABLE), TABLE.to_reader():
+        assert list(colxchg.from_chunks(batches)) == TABLE.to_pylist()
+
+
+@pytest.mark.parametrize(
+    ("kind", "dtype"),
+    [(pa.timestamp("ns"), "M8[ns]"), (pa.timestamp("ns", "Asia/Tokyo"), "M8[ns]"),
+     (pa.duration("ns"), "m8[ns]")],
+)  # fmt: skip
+def test_numpy_gets_every_nanosecond_beside_a_null(kind, dtype):
+    pytest.importorskip("pandas")
+    times = pa.array([1_700_000_000_123_456_789, None], kind)
+    for source in times, times.dictionary_encode():
+        found = np.asarray(colxchg.from_arrow(source), dtype)
+        assert found[0].astype(np.int64) == times[0].value and np.isnat(found[1])
+
+
+def test_a_dtype_applies_to_the_items_of_nested_rows():
+    flags = colxchg.from_arrow(pa.array([[False, True], [False, False], [False, None]]))
+    assert np.asarray(flags[:2], bool).tolist() == [[False, True], [False, False]]
+    with pytest.raises(BufferError, match="has a null"):
+        np.asarray(flags, bool)
+    with pytest.raises(BufferError, match="a struct"):
+        np.asarray(colxchg.from_arrow(TABLE), bool)
+    words = colxchg.from_arrow(pa.array(["a", None]))
+    assert np.asarray(words, np.dtypes.StringDType(na_object=None)).tolist() == ["a", None]

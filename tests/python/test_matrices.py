@@ -240,6 +240,18 @@ def test_a_tensor_s_cells_follow_its_indices_whatever_its_strides(route, axes):
     assert_array_equal(found[:, 1:], expected.reshape(150, 48))
 
 
+@pytest.mark.parametrize(("dtype", "chunks"), [(np.int32, 1), (np.int32, 2), (bool, 1)])
+def test_a_requested_copy_of_a_permuted_tensor_is_row_major(route, dtype, chunks):
+    stored = (np.arange(24) % 5).astype(dtype)
+    kind = pa.fixed_shape_tensor(pa.from_numpy_dtype(dtype), [2, 3], permutation=[1, 0])
+    array = pa.ExtensionArray.from_storage(kind, pa.FixedSizeListArray.from_arrays(stored, 6))
+    column = route.put(pa.chunked_array([array[1:]] * chunks))
+    tensor = column.to_tensor(device=route.target, copy=True)
+    assert tensor.strides == (6, 2, 1) and not tensor.read_only
+    expected = stored.reshape(4, 2, 3).transpose(0, 2, 1)[1:]
+    assert_array_equal(route.get(tensor), np.concatenate([expected] * chunks))
+
+
 def test_bad_arguments_are_named():
     table, shared = pa.table({"a": [1.0, 2.0]}), np.ones((2, 1))
     for error, words, keywords in [

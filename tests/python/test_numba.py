@@ -360,21 +360,49 @@ def test_a_tensor_s_items_follow_its_indices_whatever_its_strides(device):
         numba.typeof(colxchg.from_dlpack(tensor))
     with pytest.raises(BufferError, match="image.*stored in another order"):
         map_rows(lambda row: row.image[1], {"image": tensor}, int)
+    cured = colxchg.from_arrow(colxchg.from_dlpack(tensor)).to_tensor(copy=True)
+    assert list(map_rows(lambda row: row.image[1], {"image": cured}, int)) == [3, 9]
 
 
-def test_an_optional_column_that_is_none_is_not_read():
+def test_a_column_that_was_never_assigned_is_not_read_early():
     @numba.njit
     def total(column, positions):
         found = 0
         for position in positions:
-            if column is not None and position >= 0:
+            if position >= 0:
                 found += column[position][0]
         return found
 
+    @numba.njit
+    def perhaps(given, wanted, positions):
+        if wanted:
+            column = given
+        return total(column, positions)
+
     column = colxchg.from_arrow(pa.array([[1], [2, 3]]))
-    total.compile((numba.optional(numba.typeof(column)), numba.int64[::1]))
-    total.disable_compile()
-    assert [total(value, np.array([1, -1, 0])) for value in (column, None)] == [3, 0]
+    assert perhaps(column, True, np.array([1, -1, 0])) == 3
+    assert perhaps(column, False, np.array([-1, -1])) == 0
+
+
+@on_both
+def test_truth_and_equality_are_python_s(device):
+    def judge(row):
+        if not row:
+            return -1
+        a, b = row["a"], row["b"]
+        return (not a) + 2 * (a == b) + 4 * (a != b"x") + 8 * (b"" == b) + 16 * bool(b)  # noqa: SIM300
+
+    values = None, b"", b"x", b"y"
+    pairs = [None, *({"a": a, "b": b} for a in values for b in values)]
+    assert list(map_rows(judge, pa.array(pairs), int, device=device)) == list(map(judge, pairs))
+
+
+@on_both
+@pytest.mark.parametrize("nullable", [True, False])
+def test_two_views_are_not_compared_by_identity(device, nullable):
+    kind = pa.list_(pa.field("muon", pa.struct({"pt": pa.float32()}), nullable))
+    with pytest.raises(numba.TypingError, match="compare their positions"):
+        map_rows(lambda row: row[0] is not row[0], pa.array([[(1,)]], kind), bool, device=device)
 
 
 def test_the_threads_of_a_parallel_loop_share_a_column():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 import operator
 import sys
 from collections.abc import Iterable
@@ -122,9 +123,13 @@ def parse_fill(fill: Any) -> int | float | bytes | None:
         return number
     if hasattr(fill, "__float__"):
         real = float(fill)
-        # A Decimal or a Fraction may be a whole number that a float would round.
-        is_whole = 2**53 <= abs(real) <= 2**64 and real != fill and int(fill) == fill
-        return int(fill) if is_whole and -(2**63) <= fill < 2**64 else real
+        looks_whole = real.is_integer() and abs(real) <= 2**64
+        if not looks_whole or not issubclass(type(fill), numbers.Number) or real == fill:
+            return real
+        # A float has rounded this Decimal or Fraction, and an integer dtype could not tell.
+        if (whole := int(fill)) != fill:
+            raise ValueError(f"the fill {fill} would be taken for a whole number; round it first")
+        return parse_fill(whole)
     raise TypeError(f"fill is {fill!r}; pass a real number, or the bytes of one element")
 
 

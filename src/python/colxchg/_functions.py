@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from . import _native
 from ._arguments import CudaStream, Device, inner_policy, parse_names
@@ -113,5 +113,6 @@ def from_chunks(
     stream: CudaStream = None,
 ) -> Column:
     """One column whose chunks are these Columns, tensors or Arrow arrays, of one type."""
-    _refuse_one(chunks, "chunks", "put it in a list, or pass it to from_arrow")
+    if not isinstance(chunks, Iterator):
+        _refuse_one(chunks, "chunks", "put it in a list, or pass it to from_arrow")
     return _native.compose(_columns(chunks, copy, stream), device, copy, stream)

@@ -10,8 +10,8 @@ from numba import extending, types
 from numba.core import cgutils
 
 from . import _native
-from ._numba_models import NO_TABLE, WORD, on_gpu, pack, position_in_table, word
-from ._numba_types import BYTES, Bytes, Cursor, Items, Kind, Rows, Schema, Sequence, Struct
+from ._numba_models import WORD, on_gpu, pack, position_in_table, word
+from ._numba_types import BYTES, Cursor, Items, Kind, Rows, Schema, Sequence, Struct
 
 _VIEW_SIZE, _LONGEST_INLINE = 16, 12
 # NVVM's address space for all that a table points to. Naming it gives cheaper, cached loads.
@@ -221,17 +221,6 @@ def _length(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return SequenceReader(context, builder, signature.args[0], args[0]).length
 
 
-def _truth(view: Any) -> Any:
-    """As in Python, a null is false, and so is an empty sequence."""
-    if not isinstance(view.type if isinstance(view, types.Optional) else view, Sequence):
-        return None
-
-    def truth(view: Any) -> Any:
-        return view is not None and len(view) != 0
-
-    return truth
-
-
 def _index(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     reader = SequenceReader(context, builder, signature.args[0], args[0])
     position = context.cast(builder, args[1], signature.args[1], types.int64)
@@ -292,44 +281,14 @@ def _advance(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     with builder.if_then(more, likely=True):
         pair.first = reader.at(position)
         builder.store(builder.add(position, word(1)), cursor.position)
-    return builder.load(pair._getpointer())
-
-
-def _bytes_of(context: Any, builder: Any, kind: Any, value: Any) -> SequenceReader:
-    """A string of a column, or one of Python's bytes objects seen as such."""
-    if kind != BYTES:
-        buffer = context.make_helper(builder, kind, value)
-        start = builder.ptrtoint(buffer.data, WORD)
-        members = NO_TABLE, word(0), word(0), buffer.nitems, start, word(1)
-        value = pack(context, builder, BYTES, *members)
-    return SequenceReader(context, builder, BYTES, value)
-
-
-def _equal(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    left, right = (_bytes_of(context, builder, signature.args[i], args[i]) for i in (0, 1))
-    same = builder.icmp_signed("==", left.length, right.length)
-    result = cgutils.alloca_once_value(builder, same)
-    with builder.if_then(same), cgutils.for_range(builder, left.length) as loop:
-        differs = builder.icmp_unsigned("!=", left.at(loop.index), right.at(loop.index))
-        with builder.if_then(differs):
-            builder.store(cgutils.false_bit, result)
-            loop.do_break()
-    return builder.load(result)
-
-
-def _unequal(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return builder.not_(_equal(context, builder, signature, args))
+    return pair._getvalue()
 
 
 extending.lower_cast(Rows, Items)(_as_slice)
 extending.lower_builtin(len, Sequence)(_length)
-extending.overload(bool, target="generic")(_truth)
 extending.lower_builtin(operator.getitem, Sequence, types.Integer)(_index)
 extending.lower_builtin(operator.getitem, Sequence, types.SliceType)(_slice)
 extending.lower_builtin(operator.getitem, Struct, types.Literal)(_subscript_field)
 extending.lower_getattr_generic(Struct)(_field)
 extending.lower_builtin("getiter", Sequence)(_iterate)
 extending.lower_builtin("iternext", Cursor)(_advance)
-for _sides in (Bytes, Bytes), (Bytes, types.Bytes), (types.Bytes, Bytes):
-    extending.lower_builtin(operator.eq, *_sides)(_equal)
-    extending.lower_builtin(operator.ne, *_sides)(_unequal)

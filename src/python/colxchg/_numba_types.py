@@ -160,6 +160,7 @@ class Cursor(types.SimpleIteratorType):  # type: ignore[misc]
 
 
 BYTES = Bytes()
+STRINGS = BYTES, types.Optional(BYTES)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -202,8 +203,9 @@ def _subscript(view: Any, key: Any) -> Any:
 
 
 def _comparison(left: Any, right: Any) -> Any:
-    comparable = all(isinstance(side, Bytes | types.Bytes) for side in (left, right))
-    return types.boolean if comparable and BYTES in (left, right) else None
+    ours = [side in STRINGS for side in (left, right)]
+    literals = [isinstance(side, types.Bytes) for side in (left, right)]
+    return types.boolean if any(ours) and sum(ours + literals) == 2 else None
 
 
 class _Fields(templates.AttributeTemplate):  # type: ignore[misc]

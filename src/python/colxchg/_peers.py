@@ -139,6 +139,21 @@ def as_rows(array: Any) -> Any:
     return sys.modules["numpy"].fromiter(array, object, len(array))
 
 
+def _cells(value: Any, dtype: Any) -> Any:
+    """Python values as NumPy must get them to lose nothing in a cast to `dtype`."""
+    if isinstance(value, list):
+        return [_cells(item, dtype) for item in value]
+    if isinstance(value, dict | tuple):
+        raise BufferError(f"a struct or a map cannot have the dtype {dtype}; take its children")
+    if value is None and dtype.kind not in "fcmM" and not hasattr(dtype, "na_object"):
+        raise BufferError(
+            f"the column has a null, which the dtype {dtype} cannot hold; ask for objects, or give "
+            "numbers a fill"
+        )
+    # Taken for a datetime, a time of pandas would lose its nanoseconds.
+    return getattr(value, "asm8", value) if dtype.kind in "mM" else value
+
+
 def to_numpy(column: Column, dtype: Any, copy: bool | None) -> Any:
     numpy = _require("numpy", column)
     copy = _arguments.POLICIES[column._copy] if copy is None else bool(copy)
@@ -154,13 +169,8 @@ def to_numpy(column: Column, dtype: Any, copy: bool | None) -> Any:
         if copy is False:
             raise ValueError(f"this column of {column.type} becomes objects, which is a copy")
         array = numpy.fromiter(column, object, len(column))
-        # The others have NaN, NaT or None for a null.
-        has_no_null = dtype is not None and numpy.dtype(dtype).kind not in "fcmMO"
-        if has_no_null and any(row is None for row in array):
-            raise BufferError(
-                f"the column has a null, which the dtype {numpy.dtype(dtype)} cannot hold; ask for "
-                "objects, or give numbers a fill"
-            )
+        if dtype is not None and numpy.dtype(dtype).kind != "O":
+            return numpy.array(_cells(list(array), numpy.dtype(dtype)), dtype)
     elif leaf in _TIMES:
         wide = numpy.asarray(array, numpy.int64, copy=_arguments.inner_policy(copy))
         array = wide.view(_TIMES[leaf])

@@ -11,7 +11,7 @@ import numpy as np
 from numba import extending
 from numba.core import cgutils
 
-from . import _arguments, _native, _numba_cuda, _numba_loops
+from . import _arguments, _native, _numba_cuda, _numba_logic, _numba_loops  # noqa: F401
 from ._arguments import CudaStream, Device
 from ._column import Column
 from ._functions import as_column
