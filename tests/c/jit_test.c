@@ -253,7 +253,12 @@ static nvrtcResult watched_compile(nvrtcProgram program, int count, const char *
   return result;
 }
 
+/* The compiling thread may be ending as the process does, when its storage looks leaked. */
+static bool exits_beside_a_thread;
+int __lsan_is_turned_off(void) { return exits_beside_a_thread; }
+
 static int exit_during_a_compile(void) {
+  exits_beside_a_thread = true;
   static struct cubin cubin;
   pthread_t thread;
   assert_true(has_nvrtc());

@@ -30,6 +30,17 @@ def _gpu_of(address: int) -> int:
     return index.value
 
 
+def _in_elements(strides: Any, shape: tuple[int, ...], size: int) -> tuple[int, ...]:
+    if len(strides) != len(shape):
+        raise ValueError(f"the strides {strides} do not suit the shape {shape}")
+    steps = []
+    for step, extent in zip(strides, shape, strict=True):
+        if step % size and extent > 1:
+            raise BufferError(f"the strides {strides} are not whole elements of {size} bytes")
+        steps.append(step // size)
+    return tuple(steps)
+
+
 def import_interface(source: Any, stream: int) -> Column:
     interface = getattr(source, "__cuda_array_interface__", None)
     if interface is None:
@@ -50,13 +61,8 @@ def import_interface(source: Any, stream: int) -> Column:
     if not re.fullmatch(r"[<|=]([iu][1248]|f[248]|c8|c16|b1)", typestr):
         raise BufferError(f"the typestr {typestr!r} is not one little-endian number; cast it")
     size = int(typestr[2:])
-    strides = interface.get("strides")
-    if strides is not None:
-        if len(strides) != len(shape):
-            raise ValueError(f"the strides {strides} do not suit the shape {shape}")
-        if any(step % size and extent > 1 for step, extent in zip(strides, shape, strict=True)):
-            raise BufferError(f"the strides {strides} are not whole elements of {size} bytes")
-        strides = tuple(step // size for step in strides)
+    in_bytes = interface.get("strides")
+    strides = None if in_bytes is None else _in_elements(in_bytes, shape, size)
     if interface.get("stream") == 0:
         raise ValueError("__cuda_array_interface__ forbids the stream 0; use 1 or 2")
     if stream != _NO_ORDER:

@@ -95,8 +95,10 @@ static bool is_watched(const void *caller) {
 }
 
 static bool strikes(void) {
+  /* CPython tries without end to enter some exception handlers, so even "for good" must end. */
+  enum { MOST_FAILURES = 10000 };
   const int64_t left = countdown--;
-  if (lasting ? left > 0 : left != 0) return false;
+  if (left > 0 || -left >= (lasting ? MOST_FAILURES : 1)) return false;
   fired++;
   errno = ENOMEM;
   return true;

@@ -86,6 +86,7 @@ def interface(device):
     column = SOURCES["tensor"](device)
     column.wait()
     described = {"data": (column.address, False), "shape": (2, LONG), "typestr": "<i4", "stream": 1}
+    described["strides"] = 4 * LONG, 4
     offer = SimpleNamespace(owner=column, __cuda_array_interface__=described)
     return partial(colxchg.from_dlpack, offer)
 

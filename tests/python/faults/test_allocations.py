@@ -78,9 +78,11 @@ def run(scenario, device, nth, for_good):
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 @pytest.mark.parametrize("name", SCENARIOS)
-def test_a_failed_allocation_loses_nothing(name, device):
-    if name == "from_dlpack of an interface" and (device == "cpu" or colxchg.device_count() > 1):
-        pytest.skip("it needs a GPU, and among several a call that the simulator lacks")
+def test_a_failed_allocation_loses_nothing(name, device, monkeypatch):
+    if name == "from_dlpack of an interface" and device == "cpu":
+        pytest.skip("__cuda_array_interface__ is for CUDA alone")
+    # The simulated driver cannot say which of its GPUs holds an address.
+    monkeypatch.setattr(colxchg._cuda_interface, "_gpu_of", lambda address: 0)
     expected = run(SCENARIOS[name], device, 2**30, False)[0]
     # Each run collects, to empty Python's free lists. This keeps that quick.
     gc.freeze()
