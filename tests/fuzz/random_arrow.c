@@ -182,6 +182,8 @@ static int64_t add_buffers(struct builder *builder, struct draft *draft, bool ha
 static void set_run_ends(struct builder *builder, const struct ArrowSchema *schema,
                          struct ArrowArray *ends, int64_t slots) {
   struct format format;
+  /* damage_struct may have left no extent to write in. */
+  if (ends->offset < 0 || ends->length < 0) return;
   if (format_parse(schema->format, &format, NULL, NULL) || !format.is_integer || !ends->buffers[1])
     return;
   uint8_t *entries = (uint8_t *)ends->buffers[1] + ends->offset * format.width;
@@ -232,7 +234,7 @@ static struct ArrowArray *build(struct builder *builder, const struct ArrowSchem
   for (int64_t i = 0; i < array->n_children; i++)
     array->children[i] = build(builder, schema->children[i], needed);
   if (schema->dictionary) array->dictionary = build(builder, schema->dictionary, needed);
-  if (layout == LAYOUT_RUNS && array->n_children && array->children[0]->offset >= 0)
+  if (layout == LAYOUT_RUNS && array->n_children)
     set_run_ends(builder, schema->children[0], array->children[0], draft.slots);
   if (rarely(builder)) damage_struct(builder, array);
   return array;
