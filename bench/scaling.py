@@ -88,8 +88,8 @@ def for_columns(count: int, device: str) -> Operations:
         ],
         "each child by name": lambda: [table[name] for name in names if name in table],
         "from_chunks": lambda: colxchg.from_chunks([table, colxchg.from_children(children, names)]),
-        "join": tables.combine_chunks,
-        "join of dictionaries": mixed.combine_chunks,
+        "combine_chunks": tables.combine_chunks,
+        "combine_chunks of dictionaries": mixed.combine_chunks,
         "to_matrix by names": lambda: colxchg.to_matrix(
             table, columns=names, fill=dict.fromkeys(names, 0)
         ),
@@ -115,8 +115,8 @@ def for_chunks(count: int, device: str) -> Operations:
         "a slice of each chunk": lambda: [
             table[row : row + 1] for row in range(0, len(table), ROWS)
         ],
-        "join": table.combine_chunks,
-        "join of dictionaries": dictionaries.combine_chunks,
+        "combine_chunks": table.combine_chunks,
+        "combine_chunks of dictionaries": dictionaries.combine_chunks,
         "to_tensor": lambda: column.to_tensor(fill=0),
         **for_any_shape(table, dictionaries),
     }
