@@ -26,7 +26,7 @@ macro(colxchg_add_to_package source name)
 endmacro()
 
 set(folder "${PROJECT_SOURCE_DIR}/src/python/colxchg")
-file(GLOB names CONFIGURE_DEPENDS RELATIVE "${folder}" "${folder}/*.py" "${folder}/*.pyi" "${folder}/py.typed")
+file(GLOB_RECURSE names CONFIGURE_DEPENDS RELATIVE "${folder}" "${folder}/*.py" "${folder}/*.pyi" "${folder}/py.typed")
 foreach(name ${names})
   colxchg_add_to_package("${folder}/${name}" "${name}")
 endforeach()

@@ -56,7 +56,7 @@ enum {
   LOSS_LIMIT = 128
 };
 
-enum { FLOAT_INFINITY = 0x7f800000, FLOAT_MAGNITUDE = 0x7fffffff, DECIMAL_LIMBS = 8 };
+enum { FLOAT_INFINITY = 0x7f800000, FLOAT_MAGNITUDE = 0x7fffffff };
 
 FOLDED bool cell_is_float(int32_t kind) { return kind >= CELL_FLOAT16 && kind <= CELL_FLOAT64; }
 
@@ -116,6 +116,12 @@ FOLDED uint32_t float_round_to_odd(double value) {
   return (float_bits(nearest) - (after > before)) | (after > before) | (after < before);
 }
 
+/* The same for a 64-bit integer, signed or not, that is too large for a double: it keeps the bits
+ * that a double holds. */
+FOLDED uint64_t integer_round_to_odd(uint64_t value) {
+  return (value | ((value & 0x7ff) + 0x7ff)) & ~0x7ffULL;
+}
+
 FOLDED uint64_t cell_of_double(double value, int32_t target, uint32_t *loss) {
   if (target == CELL_FLOAT64) return double_bits(value);
   if (cell_is_float(target)) {
@@ -152,6 +158,7 @@ FOLDED uint64_t cell_of_float(float value, int32_t target, uint32_t *loss) {
 
 FOLDED uint64_t cell_of_unsigned(uint64_t value, int32_t target, uint32_t *loss) {
   if (target == CELL_FLOAT32) return float_bits((float)value);
+  if (target == CELL_BFLOAT16 && value >> 53) value = integer_round_to_odd(value);
   if (cell_is_float(target)) return cell_of_double((double)value, target, loss);
   *loss |= (value > cell_highest(target)) * LOSS_RANGE;
   return value > cell_highest(target) ? cell_highest(target) : value;
@@ -170,6 +177,8 @@ FOLDED uint64_t cell_of_signed(int64_t value, int32_t target, uint32_t *loss) {
   if (cell_is_float(target)) {
     const uint64_t exact = (uint64_t)cell_exact_limit(target);
     *loss |= ((uint64_t)value + exact > 2 * exact) * LOSS_TIME;
+    if (target == CELL_BFLOAT16 && ((uint64_t)value + (1ULL << 53)) >> 54)
+      value = (int64_t)integer_round_to_odd((uint64_t)value);
     return target == CELL_FLOAT32 ? float_bits((float)value)
                                   : cell_of_double((double)value, target, loss);
   }
@@ -180,6 +189,26 @@ FOLDED uint64_t cell_of_signed(int64_t value, int32_t target, uint32_t *loss) {
                                          : value;
   *loss |= (held != value) * LOSS_RANGE;
   return (uint64_t)held;
+}
+
+/* `significand` times two to the `exponent`. It has 55 to 62 bits, and is odd if it is inexact. */
+FOLDED uint64_t cell_of_binary(uint64_t significand, int32_t exponent, bool negative,
+                               int32_t target, uint32_t *loss) {
+  /* A double's last bit, counted from that of the least subnormal. */
+  const int32_t normal = exponent + 11 - leading_zeros(significand) + 1074,
+                place = normal < 0 ? 0 : normal, below = place - 1074 - exponent,
+                dropped = below < 63 ? below : 63;
+  const uint64_t half = 1ULL << (dropped - 1), cut = significand >> dropped,
+                 kept = target == CELL_FLOAT64 ? (significand + half - 1 + (cut & 1)) >> dropped
+                                               : cut | (cut << dropped != significand),
+                 infinity = 0x7ffULL << 52;
+  /* The leading one, and any carry of the rounding, add to the exponent. */
+  uint64_t bits = ((uint64_t)(place < 0x7ff ? place : 0x7ff) << 52) + kept;
+  if (bits >= infinity) {
+    *loss |= LOSS_RANGE;
+    bits = infinity;
+  }
+  return cell_of_double(bits_double(bits | (uint64_t)negative << 63), target, loss);
 }
 
 /* Processors convert 32-bit integers many at a time, and 64-bit ones singly. */
@@ -209,53 +238,4 @@ FOLDED uint64_t cell_convert(uint64_t cell, int32_t kind, int32_t target, uint32
   case CELL_FLOAT64: return cell_of_double(bits_double(cell), target, loss);
   default: return cell_of_int32(cell != 0, target, loss);
   }
-}
-
-/* The exact whole part of a decimal whose magnitude is in `limbs`, lowest first. */
-INLINE uint64_t cell_of_limbs(uint32_t *limbs, bool negative, int32_t scale, int32_t target,
-                              uint32_t *loss) {
-  ROLLED
-  for (; scale > 0; scale--) {
-    uint64_t rest = 0;
-    for (int32_t i = DECIMAL_LIMBS - 1; i >= 0; i--) {
-      rest = rest << 32 | limbs[i];
-      limbs[i] = (uint32_t)(rest / 10);
-      rest %= 10;
-    }
-    if (rest) *loss |= LOSS_FRACTION;
-  }
-  uint64_t whole = (uint64_t)limbs[1] << 32 | limbs[0];
-  bool over = false;
-  for (int32_t i = 2; i < DECIMAL_LIMBS; i++) over |= limbs[i] != 0;
-  ROLLED
-  for (; scale < 0; scale++, whole *= 10) over |= whole > ~0ULL / 10;
-  if (over || (negative && whole > 1ULL << 63)) {
-    *loss |= LOSS_RANGE;
-    return negative ? (uint64_t)cell_lowest(target) : cell_highest(target);
-  }
-  return negative ? cell_of_signed((int64_t)(0 - whole), target, loss)
-                  : cell_of_unsigned(whole, target, loss);
-}
-
-/* A decimal of `width` bytes. `power` is ten to the magnitude of `scale`. */
-FOLDED uint64_t cell_of_decimal(const uint8_t *at, int32_t width, int32_t scale, double power,
-                                int32_t target, uint32_t *loss) {
-  const int64_t low = width == 4 ? signed_at(at, 0, 4) : signed_at(at, 0, 8);
-  bool is_short = true;
-  for (int32_t i = 1; i < width / 8; i++) is_short &= signed_at(at, i, 8) == low >> 63;
-  double value = (double)low;
-  if (!is_short || !cell_is_float(target)) {
-    const bool negative = at[width - 1] >> 7;
-    uint32_t limbs[DECIMAL_LIMBS];
-    uint64_t carry = negative;
-    for (int32_t i = 0; i < DECIMAL_LIMBS; i++, carry >>= 32) {
-      if (4 * i < width) carry += (uint32_t)unsigned_at(at, i, 4) ^ (0U - negative);
-      limbs[i] = (uint32_t)carry;
-    }
-    if (!cell_is_float(target)) return cell_of_limbs(limbs, negative, scale, target, loss);
-    value = 0;
-    for (int32_t i = DECIMAL_LIMBS - 1; i >= 0; i--) value = value * 0x1p32 + limbs[i];
-    if (negative) value = -value;
-  }
-  return cell_of_double(scale < 0 ? value * power : value / power, target, loss);
 }

@@ -12,7 +12,9 @@ enum map_kind {
   MAP_INHERIT,     /* a byte of a child's bitmap, cleared where its parent is null */
   MAP_INDEX_VALID, /* whether an index is valid, and `more` is true at it */
   MAP_UNION_VALID, /* for rows of type id `first`, `more` at their place in that child */
-  MAP_RUN_VALID    /* `more` at a row's run */
+  MAP_RUN_VALID,   /* `more` at a row's run */
+  MAP_STRING /* a string of `width` bytes, by `offsets` of `first` bytes, from the buffers in `more`
+              */
 };
 
 enum { MAP_BLOCK_ITEMS = 4096 };
@@ -58,6 +60,22 @@ INLINE uint8_t map_inherit(const struct map_task *task, int64_t item) {
   return (uint8_t)bits;
 }
 
+INLINE void map_string(const struct map_task *task, int64_t item) {
+  const uint8_t *const *buffers = (const uint8_t *const *)task->more;
+  const uint8_t *from = NULL;
+  if (!valid_at(task->validity, item))
+    from = NULL;
+  else if (task->first != VIEW_SIZE)
+    from = buffers[0] + signed_at(task->offsets, item, (int32_t)task->first);
+  else if (task->width <= VIEW_INLINE)
+    from = task->offsets + (item + 1) * VIEW_SIZE - VIEW_INLINE;
+  else
+    from = buffers[view_word(task->offsets, item, VIEW_BUFFER)] +
+           view_word(task->offsets, item, VIEW_OFFSET);
+  for (int32_t at = 0; at < task->width; at++)
+    task->output[item * task->width + at] = from ? from[at] : 0;
+}
+
 INLINE void map_item(const struct map_task *task, int64_t item) {
   const int64_t slot = task->offset + item;
   if (task->kind == MAP_VALUES || task->kind == MAP_MASK) {
@@ -77,6 +95,8 @@ INLINE void map_item(const struct map_task *task, int64_t item) {
   } else if (task->kind == MAP_UNION_VALID) {
     if (task->values[slot] == task->first)
       task->output[item] = task->more[task->offsets ? signed_at(task->offsets, slot, 4) : item];
+  } else if (task->kind == MAP_STRING) {
+    map_string(task, item);
   } else {
     task->output[item] = task->more[run_at(task->values, task->limit, task->width, slot)];
   }

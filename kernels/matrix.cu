@@ -42,9 +42,11 @@ FOLDED uint32_t make_run(const struct matrix_source *source, int64_t slot, int32
                    cell = indexed
                               ? matrix_look_up(source->entries, source->entry_count, read, &lost)
                               : cell_convert(read, kind, VARIANT, &lost);
-    loss |= valid[i] & bit ? lost : (uint32_t)LOSS_NULL;
+    const bool is_valid =
+        valid[i] & bit && !(cell_is_float(kind) && matrix_is_nan(source, read, cell_size(kind)));
+    loss |= is_valid ? lost : (uint32_t)LOSS_NULL;
     integer_store(to + i * WARP * cell_size(VARIANT), cell_size(VARIANT),
-                  valid[i] & bit ? cell : source->fill);
+                  is_valid ? cell : source->fill);
   }
   return loss;
 }
@@ -73,10 +75,10 @@ INLINE void prefetch_runs(const struct matrix_task *task, int64_t chunk, int32_t
   ROLLED
   for (int32_t at = WARPS + (int32_t)threadIdx.x / PREFETCH_THREADS; at < width;
        at += BLOCK_THREADS / PREFETCH_THREADS) {
-    const struct matrix_source *source =
-        &task->sources[chunk * task->field_count + task->columns[left + at].field];
-    if (source->step != 1 || source->kind > CELL_DECIMAL) continue;
-    const uint8_t *from = source->values + (source->first + row) * source->width;
+    const struct matrix_column column = task->columns[left + at];
+    const struct matrix_source *source = &task->sources[chunk * task->field_count + column.field];
+    if (source->step != 1 || source->kind > CELL_DECIMAL || source->levels) continue;
+    const uint8_t *from = source->values + (source->first + row + column.lane) * source->width;
     ROLLED
     for (int32_t byte = (int32_t)threadIdx.x % PREFETCH_THREADS * PREFETCH_BYTES;
          byte < count * source->width; byte += PREFETCH_THREADS * PREFETCH_BYTES)

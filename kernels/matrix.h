@@ -2,7 +2,8 @@
  * it, which every faster loop must equal. */
 #pragma once
 
-#include "cell.h"
+#include "decimal.h"
+#include "nest.h"
 
 /* A block of the kernel makes this many rows of this many bytes. Longer runs suit the memory, and a
  * smaller tile lets more blocks share a multiprocessor. */
@@ -14,20 +15,31 @@ struct matrix_entry {
   uint64_t loss;
 };
 
-/* One chunk of one field. Row r of lane l is slot `first + r * step + l`. */
+/* One chunk of one field. Row r of lane l is slot `first + r * step + l`. With `levels`, that is
+ * its position among lists that have gaps, and they give the slot. */
 struct __attribute__((aligned(16))) matrix_source {
   const uint8_t *values, *validity;
   int64_t first;
   int32_t step;
   uint8_t kind, width;
   uint8_t refused; /* the LOSS_ bits that are errors */
-  bool is_plain;   /* aligned numbers or bits */
+  bool is_plain;   /* aligned numbers or bits, without `levels` */
   uint64_t fill;
+  uint64_t
+      infinity; /* a float of greater magnitude is NaN, and counts as null; or NO_NAN_IS_NULL */
   const struct matrix_entry *entries; /* if set, the values index these */
   int64_t entry_count;
-  double power;
-  int32_t scale;
+  const struct nest_level *levels;
+  int32_t depth;
+  struct decimal_type decimal;
 };
+
+#define NO_NAN_IS_NULL (~0ULL)
+
+FOLDED bool matrix_is_nan(const struct matrix_source *source, uint64_t cell, int32_t width) {
+  return width == 8 ? cell << 1 >> 1 > source->infinity
+                    : ((uint32_t)cell & (~0U >> (33 - 8 * width))) > (uint32_t)source->infinity;
+}
 
 struct matrix_column {
   int32_t field, lane;
@@ -71,13 +83,17 @@ FOLDED uint64_t matrix_look_up(const struct matrix_entry *entries, int64_t count
 
 FOLDED uint64_t matrix_cell(const struct matrix_source *source, int64_t slot, int32_t target,
                             uint32_t *loss) {
-  if (source->kind == CELL_NULL || !valid_at(source->validity, slot)) {
+  if (source->kind == CELL_NULL ||
+      (source->levels ? !nest_find(source->levels, source->depth, source->step, slot, &slot)
+                      : !valid_at(source->validity, slot)) ||
+      (source->infinity != NO_NAN_IS_NULL &&
+       matrix_is_nan(source, unsigned_at(source->values, slot, source->width), source->width))) {
     *loss |= LOSS_NULL;
     return source->fill;
   }
   if (source->kind == CELL_DECIMAL)
-    return cell_of_decimal(source->values + slot * source->width, source->width, source->scale,
-                           source->power, target, loss);
+    return cell_of_decimal(source->values + slot * source->width, source->width, &source->decimal,
+                           target, loss);
   const uint64_t cell = source->kind == CELL_TRUE ? 1
                         : source->kind == CELL_BIT
                             ? bit_at(source->values, slot)

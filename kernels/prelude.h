@@ -53,6 +53,9 @@ INLINE void shared_finish(void) {
 INLINE void prefetch(const uint8_t *at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }
 
 INLINE int32_t count_bits(uint64_t bits) { return __popcll(bits); }
+/* `bits` is not 0. */
+INLINE int32_t leading_zeros(uint64_t bits) { return __clzll(bits); }
+INLINE uint64_t multiply_high(uint64_t a, uint64_t b) { return __umul64hi(a, b); }
 
 INLINE void atomic_add(int64_t *total, int64_t value) {
   atomicAdd((uint64_t *)total, (uint64_t)value);
@@ -74,6 +77,10 @@ INLINE void atomic_raise(int64_t *most, int64_t value) { atomicMax(most, value);
 INLINE void prefetch(const uint8_t *at) { __builtin_prefetch(at); }
 
 INLINE int32_t count_bits(uint64_t bits) { return __builtin_popcountll(bits); }
+INLINE int32_t leading_zeros(uint64_t bits) { return __builtin_clzll(bits); }
+INLINE uint64_t multiply_high(uint64_t a, uint64_t b) {
+  return (uint64_t)(__extension__(unsigned __int128) a * b >> 64);
+}
 
 INLINE void atomic_add(int64_t *total, int64_t value) {
   __atomic_fetch_add(total, value, __ATOMIC_RELAXED);

@@ -12,11 +12,12 @@ enum scan_kind {
   SCAN_VIEWS,       /* checks string views, and bounds them by data buffer */
   SCAN_INDICES,     /* checks dictionary indices */
   SCAN_UNION, /* checks type ids and dense offsets (their order if `flag`); bounds them by child */
-  SCAN_RUN_ENDS,   /* checks that run ends rise */
-  SCAN_RUN_RANGE,  /* bounds the runs that hold rows `first` to `limit` */
-  SCAN_TEXT,       /* checks UTF-8 between offsets that are already checked */
-  SCAN_VIEW_BYTES, /* checks prefixes, and UTF-8 if `flag`, of views that are already checked */
-  SCAN_MEASURE     /* counts the nulls of a nest level, and bounds its lists' lengths and drift */
+  SCAN_RUN_ENDS,     /* checks that run ends rise */
+  SCAN_RUN_RANGE,    /* bounds the runs that hold rows `first` to `limit` */
+  SCAN_TEXT,         /* checks UTF-8 between offsets that are already checked */
+  SCAN_VIEW_BYTES,   /* checks prefixes, and UTF-8 if `flag`, of views that are already checked */
+  SCAN_STRING_SIZES, /* checks that each string or view has `limit` bytes */
+  SCAN_MEASURE       /* counts the nulls of a nest level, and bounds its lists' lengths and drift */
 };
 
 enum scan_fault {
@@ -34,6 +35,7 @@ enum scan_fault {
   FAULT_RUNS_SHORT,
   FAULT_TEXT,
   FAULT_NULL,
+  FAULT_STRING_SIZE,
   FAULT_KINDS
 };
 
@@ -261,6 +263,11 @@ INLINE void scan_item(const struct scan_task *task, const uint8_t *table, int64_
     scan_expect(state, index >= 0 && index < task->limit, item, FAULT_INDEX);
   } else if (kind == SCAN_VIEWS) {
     scan_view(task, (const struct scan_entry *)table, item, state);
+  } else if (kind == SCAN_STRING_SIZES) {
+    const int64_t size = width == VIEW_SIZE
+                             ? view_word(values, slot, VIEW_LENGTH)
+                             : signed_at(values, slot + 1, width) - signed_at(values, slot, width);
+    scan_expect(state, size == task->limit, item, FAULT_STRING_SIZE);
   } else if (kind == SCAN_VIEW_BYTES) {
     scan_view_bytes(task, (const struct scan_entry *)table, item, state);
   } else {

@@ -40,7 +40,8 @@ enum {
   COLXCHG_OUT_OF_MEMORY = 5, /* on the host or on a device */
   COLXCHG_UNAVAILABLE = 6,   /* no GPU, driver, NVRTC or SYCL runtime, or a forked child */
   COLXCHG_DEVICE_FAILED = 7, /* the driver or the compiler reported an error */
-  COLXCHG_STREAM_FAILED = 8  /* the producer of a stream reported an error */
+  COLXCHG_STREAM_FAILED = 8, /* the producer of a stream reported an error */
+  COLXCHG_INTERRUPTED = 9    /* the caller's colxchg_interrupt ended a wait */
 };
 
 /* The cause of a failure and its remedy, as terminated text. */
@@ -112,11 +113,29 @@ typedef struct colxchg_allocator {
   void (*free)(void *context, colxchg_device device, void *data, uint64_t size);
 } colxchg_allocator;
 
+/* The library that a tensor came from, and that may go on using it. The struct is copied, and stays
+ * with the tensor's memory. Any function may be NULL. They run on the thread of whichever call uses
+ * the memory, under no lock, and a status other than those given fails that call. */
+typedef struct colxchg_producer {
+  void *context;
+  /* Writes the cudaStream_t on which the producer would now queue this thread's work for `device`.
+   * Device work that reads or writes the memory follows what is queued there, and precedes what is
+   * queued there later. After COLXCHG_UNSUPPORTED, "unknown", the call blocks until it is done. */
+  colxchg_status (*current_stream)(void *context, colxchg_device device, void **out);
+  /* Called before colxchg writes to the memory. */
+  colxchg_status (*will_write)(void *context);
+  /* Called once, when the memory is released. */
+  void (*release)(void *context);
+} colxchg_producer;
+
 enum {
   COLXCHG_SCALAR_INT = 1,   /* `integer` */
   COLXCHG_SCALAR_UINT = 2,  /* `integer`, its bits read as unsigned */
   COLXCHG_SCALAR_FLOAT = 3, /* `real` */
-  COLXCHG_SCALAR_BYTES = 4  /* `size` bytes at `bytes`: one element, of any dtype */
+  COLXCHG_SCALAR_BYTES = 4, /* `size` bytes at `bytes`: one element, of any dtype */
+  /* A number that no kind above holds. `real` is the nearest double, and `integer` the sign of the
+   * number less `real`, so that it is rounded only once to any float. */
+  COLXCHG_SCALAR_ROUNDED = 5
 };
 
 /* A value for a column's elements. It is rounded to a float dtype, and must fit any other. */
@@ -131,8 +150,8 @@ typedef struct colxchg_scalar {
 enum { COLXCHG_COPY_IF_NEEDED = 0, COLXCHG_COPY_NEVER = 1, COLXCHG_COPY_ALWAYS = 2 };
 
 enum {
-  /* Do not synchronise. An import takes the data as ready, and a DLPack export does not make the
-   * consumer's stream wait. */
+  /* Do not synchronise. An import takes the data as ready, a DLPack export does not make the
+   * consumer's stream wait, and no call follows a colxchg_producer's stream. */
   COLXCHG_FLAG_NO_SYNC = 1,
   /* An import is read-only, whatever its producer says. */
   COLXCHG_FLAG_READ_ONLY = 2,
@@ -170,7 +189,8 @@ typedef struct colxchg_options {
    * see COLXCHG_FLAG_SYCL_QUEUE; without a queue the host waits in its place. */
   void *stream;
   const colxchg_allocator *allocator;
-  const colxchg_scalar *fill; /* stands for nulls in a tensor; without it they are refused */
+  const colxchg_scalar *fill;       /* stands for nulls in a tensor; without it they are refused */
+  const colxchg_producer *producer; /* of a tensor that is imported; it is taken on success only */
 } colxchg_options;
 
 /* A strided view, or an Arrow array in zero or more chunks. Its type, shape and addresses never
@@ -300,9 +320,14 @@ int32_t colxchg_column_is_read_only(const colxchg_column *column);
 /* The view of a tensor column, with its strides filled in and no byte offset; NULL for an Arrow
  * column. Order any access through it with colxchg_column_wait. */
 const colxchg_view *colxchg_column_view(const colxchg_column *column);
+/* The producer of the first of its memory that was imported with one; NULL if none was. */
+const colxchg_producer *colxchg_column_producer(const colxchg_column *column);
 /* The format string and field name of an Arrow column; NULL for a tensor column. */
 const char *colxchg_column_format(const colxchg_column *column);
 const char *colxchg_column_name(const colxchg_column *column);
+/* Whether its type is an extension that gives each row a shape, as those of Arrow, Ray, Lance and
+ * Hugging Face do. */
+int32_t colxchg_column_has_tensor_extension(const colxchg_column *column);
 /* A tensor column has one chunk and no children. */
 int64_t colxchg_column_chunk_count(const colxchg_column *column);
 int64_t colxchg_column_child_count(const colxchg_column *column);
@@ -441,12 +466,19 @@ enum {
   COLXCHG_ALLOW_UNKNOWN = 8
 };
 
+enum {
+  /* A NaN counts as null: it takes the fill, and is false in the mask. */
+  COLXCHG_MATRIX_NAN_IS_NULL = 1
+};
+
 /* A column of the table that goes into the matrix. */
 typedef struct colxchg_matrix_field {
   int64_t index;              /* among the table's children */
   const colxchg_scalar *fill; /* if NULL, `options->fill` */
-  colxchg_column *categories; /* for a dictionary: the value of each code; may be NULL */
-  uint64_t reserved;          /* zero */
+  /* For a dictionary, the value of each code; may be NULL. An empty column of the null type, which
+   * suits a batch of only nulls, leaves numbers as they are and knows no other value. */
+  colxchg_column *categories;
+  uint64_t reserved; /* zero */
 } colxchg_matrix_field;
 
 typedef struct colxchg_matrix_options {
@@ -460,14 +492,16 @@ typedef struct colxchg_matrix_options {
   /* A writable tensor of the matrix's shape, with any strides, apart from the table's memory. It is
    * written in place of a new matrix. After a failure its values are unspecified. */
   colxchg_column *into;
+  uint64_t flags; /* COLXCHG_MATRIX_ flags */
 } colxchg_matrix_options;
 
 /* A matrix with a row for each row of `table`, which may also be a single column. It takes
  * integers, floats, bools, decimals, temporal types (in their own unit), dictionaries (of those
- * types by value, of others as codes), and fixed-size lists of these, which fill several columns
- * (in the order of their indices, for a tensor). A null without a fill, or a loss that is not
- * allowed, is an error that names its column and row. On a device, this blocks to read
- * dictionaries, and whenever the types and fills leave such an error possible. */
+ * types by value, of others as codes), and lists of these that have one length, which fill several
+ * columns (in the order of their indices, for a tensor). A float dtype gets the nearest value. A
+ * null without a fill, or a loss that is not allowed, is an error that names its column and row. On
+ * a device, this blocks to read dictionaries, to measure lists, and whenever the types and fills
+ * leave such an error possible. */
 colxchg_status colxchg_to_matrix(colxchg_column *table, const colxchg_matrix_options *matrix,
                                  const colxchg_options *options, colxchg_column **out,
                                  colxchg_error *error);
@@ -545,10 +579,13 @@ colxchg_status colxchg_stream_prefetch(colxchg_stream *source, int32_t depth,
  */
 colxchg_status colxchg_stream_next(colxchg_stream *stream, const colxchg_options *options,
                                    colxchg_column **out, colxchg_error *error);
-/* All remaining batches, as the chunks of one column. After a failure, those that were read stay in
- * the stream. */
+/* All remaining batches, as the chunks of one column. After a failure or an interrupt, those that
+ * were read stay in the stream. */
 colxchg_status colxchg_stream_collect(colxchg_stream *stream, const colxchg_options *options,
                                       colxchg_column **out, colxchg_error *error);
+/* Puts the chunks of a borrowed column of the stream's type back, ahead of the other batches. */
+colxchg_status colxchg_stream_unread(colxchg_stream *stream, colxchg_column *batches,
+                                     colxchg_error *error);
 colxchg_status colxchg_stream_schema(const colxchg_stream *stream, struct ArrowSchema *out,
                                      colxchg_error *error);
 /* The device type of the batches; 0 for NULL. */
@@ -561,8 +598,9 @@ colxchg_status colxchg_stream_to_arrow_device(colxchg_stream *stream,
                                               const colxchg_options *options,
                                               struct ArrowDeviceArrayStream *out,
                                               colxchg_error *error);
-/* Accepts NULL. A prefetching stream first waits for the batch that its thread is reading; released
- * from within its producer, it ends on that thread after the batch. */
+/* Accepts NULL. A prefetching stream first waits for the batch that its thread is reading. If that
+ * wait is interrupted, or the stream is released from within its producer, it ends on that thread
+ * after the batch. */
 void colxchg_stream_release(colxchg_stream *stream);
 
 /* A column flattened into one table on its device, for compiled functions. <colxchg/lookup.h> has
@@ -618,9 +656,24 @@ colxchg_status colxchg_device_count(int32_t type, int32_t *out, colxchg_error *e
  * unused memory to the driver and the system. Do not call it while a graph is being captured. */
 colxchg_status colxchg_trim(colxchg_error *error);
 /* The most threads that one host copy uses, the caller's included. 0 restores the default: the
- * variable COLXCHG_THREADS, else the number of CPUs that the process may run on. */
+ * variable COLXCHG_THREADS, else the number of CPUs that the process may run on, within the CPU
+ * quota that its cgroup had at first use. */
 void colxchg_set_thread_count(int32_t count);
 int32_t colxchg_thread_count(void);
+
+/* Lets a caller end a long wait, as for Ctrl-C. */
+typedef struct colxchg_interrupt {
+  void *context;
+  int32_t (*is_requested)(void *context); /* runs on the waiting thread, under no lock */
+} colxchg_interrupt;
+
+/* Sets the calling thread's interrupt, which is borrowed and may be NULL, and returns the previous
+ * one. It is asked every 20 ms while a call waits for a GPU or for a prefetching thread, between
+ * the batches of a collection, and when a stream's producer returns EINTR. If it answers yes, the
+ * call fails with COLXCHG_INTERRUPTED (EINTR in an exported stream), and can be made again. What it
+ * has queued goes on; only an import and colxchg_copy, whose memory is the caller's, wait for that.
+ */
+const colxchg_interrupt *colxchg_set_interrupt(const colxchg_interrupt *interrupt);
 
 /* Loads NVRTC and gives its version as major * 1000 + minor. If it cannot be found, the call fails
  * and says what to install. */
@@ -635,10 +688,11 @@ enum {
   COLXCHG_COUNTER_MEMORY_HITS = 1, /* kernels found in memory */
   COLXCHG_COUNTER_DISK_HITS = 2,   /* kernels read from the cache folder */
   COLXCHG_COUNTER_LAUNCHES = 3,
-  COLXCHG_COUNTER_TRANSFERS = 4,   /* plain copies queued on a device */
-  COLXCHG_COUNTER_ALLOCATIONS = 5, /* blocks allocated for results */
-  COLXCHG_COUNTER_LIVE_BYTES = 6,  /* in results and temporaries that are not yet released */
-  COLXCHG_COUNTER_HELD_BYTES = 7   /* of CUDA memory: live, or released but not yet given back */
+  COLXCHG_COUNTER_TRANSFERS = 4,     /* plain copies queued on a device */
+  COLXCHG_COUNTER_ALLOCATIONS = 5,   /* blocks allocated for results */
+  COLXCHG_COUNTER_LIVE_BYTES = 6,    /* in results and temporaries that are not yet released */
+  COLXCHG_COUNTER_HELD_BYTES = 7,    /* of CUDA memory: live, or released but not yet given back */
+  COLXCHG_COUNTER_ENDING_STREAMS = 8 /* released, and left for their prefetching threads to end */
 };
 
 /* A COLXCHG_COUNTER_ of this process; -1 for an unknown one. */

@@ -5,6 +5,7 @@
 #include "arrow/stream.h"
 #include "column/move.h"
 #include "copy/copy.h"
+#include "core/counters.h"
 #include "core/exit.h"
 #include "core/lock.h"
 #include "core/threads.h"
@@ -29,10 +30,12 @@ struct prefetch {
   struct event *recent[2]; /* after the last two moves */
 
   struct batch unfinished;
-  bool abandoned; /* released from within the producer, as a garbage collector may do */
 
   /* Under the lock. */
-  bool stopping, ended;
+  bool stopping, ended, finished;
+  /* The thread must release the stream: that was done from within the producer, as a garbage
+   * collector may do, or the wait for the thread was interrupted. */
+  bool abandoned;
   colxchg_status status; /* after a failure the thread waits, until the consumer clears it */
   bool reported;
   colxchg_error failure;
@@ -95,15 +98,23 @@ static _Thread_local struct prefetch *served_by_this_thread;
 
 static bool defer_release(colxchg_stream *base) {
   struct prefetch *prefetch = (struct prefetch *)base;
-  if (served_by_this_thread != prefetch) return false;
-  prefetch->abandoned = true;
-  return true;
+  if (prefetch->generation != fork_generation()) return false;
+  lock_acquire();
+  prefetch->stopping = true;
+  lock_notify();
+  bool waits = served_by_this_thread != prefetch;
+  for (int64_t due = 0; waits && !prefetch->finished;)
+    waits = lock_wait_or_interrupt(&due, NULL) == COLXCHG_OK;
+  const bool abandoned = prefetch->abandoned = !prefetch->finished;
+  if (abandoned) counter_add(COLXCHG_COUNTER_ENDING_STREAMS, 1);
+  lock_release();
+  return abandoned;
 }
 
 static void *run(void *context) {
   struct prefetch *prefetch = served_by_this_thread = context;
   lock_acquire();
-  while (!prefetch->stopping && !prefetch->ended && !prefetch->abandoned) {
+  while (!prefetch->stopping && !prefetch->ended) {
     if (prefetch->status || prefetch->made - prefetch->taken == prefetch->depth) {
       lock_wait();
       continue;
@@ -120,9 +131,17 @@ static void *run(void *context) {
     }
     lock_notify();
   }
+  const bool abandoned = prefetch->abandoned;
+  prefetch->finished = true;
+  lock_notify();
   lock_release();
   served_by_this_thread = NULL;
-  if (prefetch->abandoned) colxchg_stream_release(&prefetch->base);
+  if (!abandoned) return NULL;
+  if (exit_defer(NULL) == COLXCHG_OK) {
+    colxchg_stream_release(&prefetch->base);
+    exit_allow();
+  }
+  counter_add(COLXCHG_COUNTER_ENDING_STREAMS, -1);
   return NULL;
 }
 
@@ -150,7 +169,9 @@ static colxchg_status take_batch(struct prefetch *prefetch, struct batch *out,
     prefetch->status = COLXCHG_OK;
     lock_notify();
   }
-  while (prefetch->made == prefetch->taken && !prefetch->ended && !prefetch->status) lock_wait();
+  prefetch->reported = false;
+  for (int64_t due = 0; prefetch->made == prefetch->taken && !prefetch->ended && !prefetch->status;)
+    if (lock_wait_or_interrupt(&due, error)) return lock_release(), COLXCHG_INTERRUPTED;
   if (prefetch->made > prefetch->taken) *out = prefetch->ring[prefetch->taken++ % prefetch->depth];
   const colxchg_status status = out->moved ? COLXCHG_OK : prefetch->status;
   prefetch->reported = status != COLXCHG_OK;
@@ -183,10 +204,6 @@ static void close_prefetch(colxchg_stream *base) {
   struct prefetch *prefetch = (struct prefetch *)base;
   /* After fork the thread is gone, perhaps from the middle of the source; nothing can be undone. */
   if (prefetch->generation != fork_generation()) return;
-  lock_acquire();
-  prefetch->stopping = true;
-  lock_notify();
-  lock_release();
   if (pthread_equal(pthread_self(), prefetch->thread))
     pthread_detach(prefetch->thread);
   else

@@ -1,8 +1,11 @@
 /* Reading a stream, whatever its kind. */
 #include "arrow/stream.h"
 
+#include <string.h>
+
 #include "arrow/schema.h"
 #include "convert/compose.h"
+#include "core/interrupt.h"
 #include "core/options.h"
 
 static colxchg_column **backlog_of(const colxchg_stream *stream) {
@@ -37,7 +40,7 @@ colxchg_status stream_peek(colxchg_stream *stream, const colxchg_options *option
   TRY(peek(stream, options, false, out, error));
   if (!*out || options->device.type || (*out)->device.type == stream->device_type)
     return COLXCHG_OK;
-  /* A collection that failed had already moved this batch. */
+  /* This batch was put back, or a collection that failed had already moved it. */
   colxchg_options back = *options;
   colxchg_column *strayed = *out;
   back.device = (colxchg_device){stream->device_type, 0};
@@ -70,6 +73,7 @@ colxchg_status lasting_options_read(const colxchg_options *options, struct lasti
                 "options.stream is set, but batches are moved after this call, and no stream "
                 "handle is kept; set it to NULL");
   out->options.fill = NULL;
+  out->options.producer = NULL;
   if (out->options.allocator) {
     out->allocator = *out->options.allocator;
     out->options.allocator = &out->allocator;
@@ -96,7 +100,8 @@ colxchg_status colxchg_stream_next(colxchg_stream *stream, const colxchg_options
 /* Moves each batch as it arrives, so that its producer can free it before the next is read. */
 static colxchg_status read_all(colxchg_stream *stream, const colxchg_options *options,
                                colxchg_error *error) {
-  for (int64_t i = 0;; i++) {
+  for (int64_t i = 0, due = 0;; i++) {
+    TRY(interrupt_check(&due, error));
     if (i == backlog_size(stream)) TRY(read_ahead(stream, options, false, error));
     if (i == backlog_size(stream)) return COLXCHG_OK;
     colxchg_column **batches = backlog_of(stream), *original = batches[i];
@@ -127,6 +132,33 @@ colxchg_status colxchg_stream_collect(colxchg_stream *stream, const colxchg_opti
   TRY(column_deliver(&work, status, result, out));
   while (backlog_size(stream)) stream_drop(stream);
   return COLXCHG_OK;
+}
+
+static colxchg_status put_back(struct work *work, colxchg_stream *stream,
+                               const colxchg_column *column) {
+  const int64_t count = column->chunk_count, size = backlog_size(stream);
+  colxchg_column **batches = work_temporary(work, count, sizeof(colxchg_column *));
+  if (!batches) return COLXCHG_OUT_OF_MEMORY;
+  for (int64_t i = 0; i < count; i++)
+    TRY(column_of_chunks(work, stream->type, column->device, 1, &column->chunks[i], &batches[i]));
+  if (!vector_grow(&stream->backlog, sizeof(colxchg_column *), count, work->error))
+    return COLXCHG_OUT_OF_MEMORY;
+  colxchg_column **front = backlog_of(stream);
+  memmove((void *)(front + count), (void *)front, (size_t)size * sizeof(colxchg_column *));
+  for (int64_t i = 0; i < count; i++) colxchg_column_retain(front[i] = batches[i]);
+  return COLXCHG_OK;
+}
+
+colxchg_status colxchg_stream_unread(colxchg_stream *stream, colxchg_column *batches,
+                                     colxchg_error *error) {
+  REQUIRE(error, stream);
+  REQUIRE(error, batches);
+  if (!batches->type || !type_matches(batches->type, stream->type))
+    return FAIL(error, COLXCHG_INVALID,
+                "batches is not of the stream's type; pass a column that the stream gave");
+  struct work work;
+  TRY(work_begin(&work, NULL, error));
+  return work_end(&work, put_back(&work, stream, batches));
 }
 
 colxchg_status colxchg_stream_schema(const colxchg_stream *stream, struct ArrowSchema *out,

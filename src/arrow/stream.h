@@ -6,8 +6,8 @@
 struct colxchg_stream {
   struct type *type;
   int32_t device_type;
-  /* Set for a stream with a thread. True if the caller is that thread, which then releases the
-   * stream when it can. */
+  /* Set for a stream with a thread, which it stops. True if the thread is left to release the
+   * stream when it can: it is the caller, or the wait for it was interrupted. */
   bool (*defer_release)(colxchg_stream *stream);
   /* Gives a new reference to the next batch, or NULL at the end. `options` are checked. With
    * `background` it is on a thread of ours, and must release nothing of a producer's. */

@@ -14,6 +14,7 @@ static int errno_of(colxchg_status status) {
   case COLXCHG_OK: return 0;
   case COLXCHG_OUT_OF_MEMORY: return ENOMEM;
   case COLXCHG_UNSUPPORTED: return ENOSYS;
+  case COLXCHG_INTERRUPTED: return EINTR;
   case COLXCHG_UNAVAILABLE:
   case COLXCHG_DEVICE_FAILED:
   case COLXCHG_STREAM_FAILED: return EIO;

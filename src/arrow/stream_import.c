@@ -1,10 +1,12 @@
 /* Streams that read a producer's Arrow stream, or a column's chunks. */
+#include <errno.h>
 #include <string.h>
 
 #include "arrow/import.h"
 #include "arrow/schema.h"
 #include "arrow/stream.h"
 #include "convert/to_arrow.h"
+#include "core/interrupt.h"
 
 struct imported {
   colxchg_stream base;
@@ -27,8 +29,13 @@ static colxchg_status producer_result(struct imported *stream, int code, const c
       text = stream->device.get_last_error(&stream->device);
     if (!stream->on_device && stream->plain.get_last_error)
       text = stream->plain.get_last_error(&stream->plain);
-    error_write(&stream->failure, "the stream's producer failed in %s with errno %d: %s", call,
-                code, text ? text : "it gave no message");
+    if (!text) text = "it gave no message";
+    /* A traceback has its cause at the end. */
+    enum { HEAD = 400, TAIL = 500 };
+    const size_t size = strlen(text), skipped = size > HEAD + TAIL ? size - HEAD - TAIL : 0;
+    error_write(&stream->failure, "the stream's producer failed in %s with errno %d: %.*s%s%s",
+                call, code, skipped ? HEAD : 0, text, skipped ? " ... " : "",
+                skipped ? text + HEAD + skipped : text);
     stream->failed = true;
   }
   return stream->failed ? FAIL(error, COLXCHG_STREAM_FAILED, "%s", stream->failure.message)
@@ -44,6 +51,7 @@ static colxchg_status read_imported(colxchg_stream *base, const colxchg_options 
     struct ArrowDeviceArray batch = {.device_type = ARROW_DEVICE_CPU};
     const int code = stream->on_device ? stream->device.get_next(&stream->device, &batch)
                                        : stream->plain.get_next(&stream->plain, &batch.array);
+    if (code == EINTR) TRY(interrupt_ask(error));
     TRY(producer_result(stream, code, "get_next", error));
     if (!batch.array.release) return COLXCHG_OK;
     stream->batch = batch;

@@ -126,6 +126,13 @@ colxchg_status check_bytes(struct scanner *scanner, const struct type *type,
   return add_views(scanner, task, array, ticket);
 }
 
+colxchg_status check_string_sizes(struct scanner *scanner, const struct type *type,
+                                  const struct array *array, int64_t size, int64_t *ticket) {
+  struct scan_task task = task_for(SCAN_STRING_SIZES, type, array, 0, array->length);
+  task.limit = size;
+  return scanner_add(scanner, task, NULL, 0, ticket);
+}
+
 colxchg_status check_verdict(const struct scanner *scanner, int64_t ticket, const struct path *path,
                              int64_t first_row) {
   static const char *const faults[FAULT_KINDS] = {
@@ -142,7 +149,8 @@ colxchg_status check_verdict(const struct scanner *scanner, int64_t ticket, cons
       [FAULT_RUN_END] = "its run end is not positive and greater than the one before",
       [FAULT_RUNS_SHORT] = "the run ends stop before it",
       [FAULT_TEXT] = "its text is not valid UTF-8",
-      [FAULT_NULL] = "it is null, which a map's entry or key, or a run end, may not be"};
+      [FAULT_NULL] = "it is null, which a map's entry or key, or a run end, may not be",
+      [FAULT_STRING_SIZE] = "its size is not that of its extension's dtype"};
   const int64_t fault = ticket == NO_TICKET ? INT64_MAX : scanner_result(scanner, ticket)->fault;
   if (fault == INT64_MAX) return COLXCHG_OK;
   return FAIL_AT(scanner->work->error, path, COLXCHG_INVALID,

@@ -22,6 +22,9 @@ colxchg_status check_entries(struct scanner *scanner, const struct type *type,
 colxchg_status check_bytes(struct scanner *scanner, const struct type *type,
                            const struct array *array, int64_t start, int64_t length,
                            int64_t *ticket);
+/* Checks that each of those strings has `size` bytes. */
+colxchg_status check_string_sizes(struct scanner *scanner, const struct type *type,
+                                  const struct array *array, int64_t size, int64_t *ticket);
 
 /* After the run: describes the ticket's fault, if any, numbering its rows from `first_row`. */
 colxchg_status check_verdict(const struct scanner *scanner, int64_t ticket, const struct path *path,

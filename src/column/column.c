@@ -107,6 +107,20 @@ colxchg_status column_visit_memory(const colxchg_column *column, memory_visitor 
   return COLXCHG_OK;
 }
 
+/* Any status but COLXCHG_OK ends the visit. */
+static colxchg_status find_producer(void *out, struct memory *memory) {
+  const colxchg_producer *producer = &memory->producer;
+  if (!producer->current_stream && !producer->will_write && !producer->release) return COLXCHG_OK;
+  *(const colxchg_producer **)out = producer;
+  return COLXCHG_INTERRUPTED;
+}
+
+const colxchg_producer *colxchg_column_producer(const colxchg_column *column) {
+  const colxchg_producer *found = NULL;
+  if (column) column_visit_memory(column, find_producer, (void *)&found);
+  return found;
+}
+
 struct ordering {
   struct work *work;
   colxchg_device device;

@@ -39,9 +39,17 @@ colxchg_status import_finish(struct work *work, colxchg_status status, colxchg_c
     if (work->queue.backend) work->queue.backend->leave(&work->queue);
     work->queue.stream = NULL;
   }
+  const colxchg_producer *producer = !status && !column->type ? work->options.producer : NULL;
+  if (producer) memory->producer = (colxchg_producer){producer->context, producer->current_stream};
+  work->borrows = true;
+  /* Before anything is queued, an interrupt can still end the wait. */
+  if (!status && device_is_cuda(column->device) && device_is_cpu(work->options.device) &&
+      work->options.copy != COLXCHG_COPY_NEVER)
+    status = column_wait(work, column, DEVICE_CPU);
   if (!status) status = column_move(work, column, column_target(work, column), false, &column);
   status = work_commit(work, status);
   if (!status) {
+    if (producer) memory->producer = *producer;
     memory->release = release;
     memory->context = context;
   }

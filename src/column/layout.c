@@ -21,7 +21,7 @@ const struct layout_facts layouts[] = {
         {"dense union", 2, {BUFFER_TYPE_IDS, BUFFER_ENTRIES}, ANY_CHILDREN, false},
     [LAYOUT_RUNS] = {"run-end encoded", 0, {BUFFER_NONE}, 2, false}};
 
-enum meaning { PLAIN, SIGNED, UNSIGNED, REAL, TIME, TEXT, MAP };
+enum meaning { PLAIN, SIGNED, UNSIGNED, REAL, TIME, TEXT, MAP, WIDE, WIDE_UNSIGNED };
 
 /* A format that ends in a colon is a prefix, which a time zone follows. */
 static const struct spelling {
@@ -29,28 +29,51 @@ static const struct spelling {
   enum layout layout;
   int width;
   enum meaning meaning;
-} spellings[] = {{"c", LAYOUT_FIXED, 1, SIGNED},        {"s", LAYOUT_FIXED, 2, SIGNED},
-                 {"i", LAYOUT_FIXED, 4, SIGNED},        {"l", LAYOUT_FIXED, 8, SIGNED},
-                 {"C", LAYOUT_FIXED, 1, UNSIGNED},      {"S", LAYOUT_FIXED, 2, UNSIGNED},
-                 {"I", LAYOUT_FIXED, 4, UNSIGNED},      {"L", LAYOUT_FIXED, 8, UNSIGNED},
-                 {"e", LAYOUT_FIXED, 2, REAL},          {"f", LAYOUT_FIXED, 4, REAL},
-                 {"g", LAYOUT_FIXED, 8, REAL},          {"n", LAYOUT_NULL, 0, PLAIN},
-                 {"b", LAYOUT_BOOL, 0, PLAIN},          {"u", LAYOUT_BINARY, 4, TEXT},
-                 {"U", LAYOUT_BINARY, 8, TEXT},         {"z", LAYOUT_BINARY, 4, PLAIN},
-                 {"Z", LAYOUT_BINARY, 8, PLAIN},        {"vu", LAYOUT_VIEW, VIEW_SIZE, TEXT},
-                 {"vz", LAYOUT_VIEW, VIEW_SIZE, PLAIN}, {"+s", LAYOUT_STRUCT, 0, PLAIN},
-                 {"+l", LAYOUT_LIST, 4, PLAIN},         {"+L", LAYOUT_LIST, 8, PLAIN},
-                 {"+m", LAYOUT_LIST, 4, MAP},           {"+vl", LAYOUT_LIST_VIEW, 4, PLAIN},
-                 {"+vL", LAYOUT_LIST_VIEW, 8, PLAIN},   {"+r", LAYOUT_RUNS, 0, PLAIN},
-                 {"tdD", LAYOUT_FIXED, 4, TIME},        {"tdm", LAYOUT_FIXED, 8, TIME},
-                 {"tts", LAYOUT_FIXED, 4, TIME},        {"ttm", LAYOUT_FIXED, 4, TIME},
-                 {"ttu", LAYOUT_FIXED, 8, TIME},        {"ttn", LAYOUT_FIXED, 8, TIME},
-                 {"tss:", LAYOUT_FIXED, 8, TIME},       {"tsm:", LAYOUT_FIXED, 8, TIME},
-                 {"tsu:", LAYOUT_FIXED, 8, TIME},       {"tsn:", LAYOUT_FIXED, 8, TIME},
-                 {"tDs", LAYOUT_FIXED, 8, TIME},        {"tDm", LAYOUT_FIXED, 8, TIME},
-                 {"tDu", LAYOUT_FIXED, 8, TIME},        {"tDn", LAYOUT_FIXED, 8, TIME},
-                 {"tiM", LAYOUT_FIXED, 4, PLAIN},       {"tiD", LAYOUT_FIXED, 8, PLAIN},
-                 {"tin", LAYOUT_FIXED, 16, PLAIN}};
+} spellings[] = {{"c", LAYOUT_FIXED, 1, SIGNED},
+                 {"s", LAYOUT_FIXED, 2, SIGNED},
+                 {"i", LAYOUT_FIXED, 4, SIGNED},
+                 {"l", LAYOUT_FIXED, 8, SIGNED},
+                 {"C", LAYOUT_FIXED, 1, UNSIGNED},
+                 {"S", LAYOUT_FIXED, 2, UNSIGNED},
+                 {"I", LAYOUT_FIXED, 4, UNSIGNED},
+                 {"L", LAYOUT_FIXED, 8, UNSIGNED},
+                 {"e", LAYOUT_FIXED, 2, REAL},
+                 {"f", LAYOUT_FIXED, 4, REAL},
+                 {"g", LAYOUT_FIXED, 8, REAL},
+                 {"n", LAYOUT_NULL, 0, PLAIN},
+                 {"b", LAYOUT_BOOL, 0, PLAIN},
+                 {"u", LAYOUT_BINARY, 4, TEXT},
+                 {"U", LAYOUT_BINARY, 8, TEXT},
+                 {"z", LAYOUT_BINARY, 4, PLAIN},
+                 {"Z", LAYOUT_BINARY, 8, PLAIN},
+                 {"vu", LAYOUT_VIEW, VIEW_SIZE, TEXT},
+                 {"vz", LAYOUT_VIEW, VIEW_SIZE, PLAIN},
+                 {"+s", LAYOUT_STRUCT, 0, PLAIN},
+                 {"+l", LAYOUT_LIST, 4, PLAIN},
+                 {"+L", LAYOUT_LIST, 8, PLAIN},
+                 {"+m", LAYOUT_LIST, 4, MAP},
+                 {"+vl", LAYOUT_LIST_VIEW, 4, PLAIN},
+                 {"+vL", LAYOUT_LIST_VIEW, 8, PLAIN},
+                 {"+r", LAYOUT_RUNS, 0, PLAIN},
+                 {"tdD", LAYOUT_FIXED, 4, TIME},
+                 {"tdm", LAYOUT_FIXED, 8, TIME},
+                 {"tts", LAYOUT_FIXED, 4, TIME},
+                 {"ttm", LAYOUT_FIXED, 4, TIME},
+                 {"ttu", LAYOUT_FIXED, 8, TIME},
+                 {"ttn", LAYOUT_FIXED, 8, TIME},
+                 {"tss:", LAYOUT_FIXED, 8, TIME},
+                 {"tsm:", LAYOUT_FIXED, 8, TIME},
+                 {"tsu:", LAYOUT_FIXED, 8, TIME},
+                 {"tsn:", LAYOUT_FIXED, 8, TIME},
+                 {"tDs", LAYOUT_FIXED, 8, TIME},
+                 {"tDm", LAYOUT_FIXED, 8, TIME},
+                 {"tDu", LAYOUT_FIXED, 8, TIME},
+                 {"tDn", LAYOUT_FIXED, 8, TIME},
+                 {"tiM", LAYOUT_FIXED, 4, PLAIN},
+                 {"tiD", LAYOUT_FIXED, 8, PLAIN},
+                 {"tin", LAYOUT_FIXED, 16, PLAIN},
+                 {"_pli128", LAYOUT_FIXED, 16, WIDE},
+                 {"_plu128", LAYOUT_FIXED, 16, WIDE_UNSIGNED}};
 
 static colxchg_dtype storage_of(const struct spelling *spelling) {
   const enum meaning meaning = spelling->meaning;
@@ -83,9 +106,12 @@ static bool read_number(const char **text, int64_t *out) {
 static bool parse_decimal(const char *text, struct format *out) {
   int64_t precision = 0, scale = 0, bits = 128;
   if (!read_number(&text, &precision) || !skip(&text, ",")) return false;
-  skip(&text, "-");
+  const int sign = skip(&text, "-") ? -1 : 1;
   if (!read_number(&text, &scale) || (skip(&text, ",") && !read_number(&text, &bits))) return false;
-  *out = (struct format){.layout = LAYOUT_FIXED, .width = bits / 8};
+  *out = (struct format){.layout = LAYOUT_FIXED,
+                         .width = bits / 8,
+                         .is_decimal = true,
+                         .scale = sign * (int32_t)scale};
   return !*text && precision > 0 && (bits == 32 || bits == 64 || bits == 128 || bits == 256);
 }
 
@@ -115,7 +141,9 @@ colxchg_status format_parse(const char *text, struct format *out, int8_t *child_
                         .dtype = storage_of(spelling),
                         .is_integer = spelling->meaning == SIGNED || spelling->meaning == UNSIGNED,
                         .is_text = spelling->meaning == TEXT,
-                        .is_map = spelling->meaning == MAP};
+                        .is_map = spelling->meaning == MAP,
+                        .is_decimal = spelling->meaning >= WIDE,
+                        .is_unsigned = spelling->meaning == WIDE_UNSIGNED};
     return COLXCHG_OK;
   }
   const char *rest = text;

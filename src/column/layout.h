@@ -49,6 +49,9 @@ struct format {
   int64_t width; /* the bytes of a value, an offset or a view; the size of a fixed-size list */
   colxchg_dtype dtype; /* the storage of a number or a time; otherwise its `bits` are 0 */
   bool is_integer, is_text, is_map;
+  bool is_decimal,
+      is_unsigned; /* Polars' 128-bit integers count as decimals, and may be unsigned */
+  int32_t scale;
   int union_children;
 };
 

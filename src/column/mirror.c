@@ -205,11 +205,9 @@ static colxchg_status mirror_array(struct mirror *mirror, const struct part *par
 static colxchg_status mirror_tensor(struct mirror *mirror, colxchg_column **column) {
   struct strided view;
   column_strided(*column, &view);
-  int64_t below = 0;
-  for (int axis = 0; view.count && axis < view.rank; axis++)
-    below -= smaller(view.strides[axis], 0) * (view.shape[axis] - 1) * view.element_size;
   if (view.count) {
-    const void *lowest = view.data - below;
+    const void *lowest = strided_lowest(&view);
+    const int64_t below = view.data - (const char *)lowest;
     TRY(reach(mirror, &lowest, strided_span(&view), 0, strided_span(&view)));
     view.data = (char *)lowest + below;
   }

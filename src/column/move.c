@@ -34,6 +34,7 @@ colxchg_status move_within_reach(struct work *work, colxchg_column **column,
   TRY(move_announce(work, *column, target, &needed));
   TRY(work_begin(&download, NULL, work->error));
   download.background = work->background;
+  download.borrows = work->borrows;
   const colxchg_status status = column_move(&download, *column, DEVICE_CPU, false, &result);
   TRY(column_deliver(&download, status, result, column));
   return column_keep(work, *column);

@@ -56,6 +56,11 @@ static inline struct path path_of_branch(const struct path *parent, const struct
                        index < type->child_count ? index : PATH_DICTIONARY};
 }
 
+/* A list of any layout, but not a map. */
+static inline bool type_is_list(const struct type *type) {
+  return layouts[type->format.layout].children == 1 && !type->format.is_map;
+}
+
 /* For a layout whose children follow its rows: the child's slots for each row. */
 static inline int64_t type_slots_per_row(const struct type *type) {
   return type->format.layout == LAYOUT_FIXED_LIST ? type->format.width : 1;

@@ -82,7 +82,9 @@ static const char *const names[][2] = {{"n", "null"},
                                        {"tDn", "duration_ns"},
                                        {"tiM", "interval_months"},
                                        {"tiD", "interval_day_time"},
-                                       {"tin", "interval_month_day_nano"}};
+                                       {"tin", "interval_month_day_nano"},
+                                       {"_pli128", "int128"},
+                                       {"_plu128", "uint128"}};
 
 static void put_format(struct page *page, const struct type *type) {
   const char *format = type->field.format;
@@ -186,10 +188,9 @@ static bool put_decimal(struct page *page, const struct type *type, const uint8_
   const int64_t digits = signed_at(value, 0, (int32_t)smaller(width, 8));
   for (int32_t word = 1; word < width / 8; word++)
     if (signed_at(value, word, 8) != -(digits < 0)) return false;
-  const char *scale = strchr(type->field.format, ',') + 1;
-  const bool negative = *scale == '-';
-  put(page, "%" PRId64 "e%s%.*s", digits, negative ? "" : "-", (int)strcspn(scale + negative, ","),
-      scale + negative);
+  if (digits < 0 && type->format.is_unsigned) return false;
+  put(page, "%" PRId64, digits);
+  if (type->format.scale) put(page, "e%d", -type->format.scale);
   return true;
 }
 
@@ -261,7 +262,7 @@ static void put_row(struct page *page, const struct type *type, const struct arr
     put_bytes(page, apart ? array->buffers[2 + view_word(values, row, VIEW_BUFFER)] : values,
               apart ? view_word(values, row, VIEW_OFFSET) : (row + 1) * VIEW_SIZE - VIEW_INLINE,
               size, type->format.is_text);
-  } else if (*type->field.format != 'd' || !put_decimal(page, type, values + row * width)) {
+  } else if (!type->format.is_decimal || !put_decimal(page, type, values + row * width)) {
     put_element(page, dtype_of(type), values, row, width);
   }
 }

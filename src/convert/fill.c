@@ -4,59 +4,39 @@
 #include <math.h>
 #include <string.h>
 
-#include "core/integer.h"
-#include "kernels/buffers.h"
+#include "convert/number_type.h"
 
-enum { DOUBLE_FRACTION = 52, DOUBLE_BIAS = 1023 };
-
-/* Rounds to the nearest value, ties to even, of an IEEE format narrower than a double. False if a
- * finite value is too large for it. */
-static bool narrow_float(double value, int exponent_bits, int fraction_bits, uint64_t *out) {
-  uint64_t bits = 0;
-  memcpy(&bits, &value, sizeof bits);
-  const uint64_t sign = bits >> 63 << (exponent_bits + fraction_bits);
-  const uint64_t infinity = ((UINT64_C(1) << exponent_bits) - 1) << fraction_bits;
-  if (!isfinite(value)) {
-    *out = sign | infinity | (uint64_t)(isnan(value) != 0) << (fraction_bits - 1);
-    return true;
-  }
-  const int64_t exponent =
-      (int64_t)(bits << 1 >> (DOUBLE_FRACTION + 1)) - DOUBLE_BIAS + (1 << (exponent_bits - 1)) - 1;
-  const uint64_t one = UINT64_C(1) << DOUBLE_FRACTION, significand = one | (bits & (one - 1));
-  const int64_t shift = smaller(DOUBLE_FRACTION - fraction_bits + larger(1 - exponent, 0), 63);
-  const uint64_t rounded =
-      (significand + (UINT64_C(1) << (shift - 1)) - 1 + (significand >> shift & 1)) >> shift;
-  /* The leading one, and any carry of the rounding, add to the exponent. */
-  const uint64_t result = ((uint64_t)larger(exponent - 1, 0) << fraction_bits) + rounded;
-  *out = sign | result;
-  return result < infinity;
+/* The double on the same side of every narrower float's ties as the inexact value. */
+static double round_to_odd(const colxchg_scalar *fill) {
+  const uint64_t bits = double_bits(fill->real);
+  const bool was_rounded_up = fill->real != 0 && (fill->integer < 0) != (signbit(fill->real) != 0);
+  return bits_double((bits - was_rounded_up) | 1);
 }
 
-static bool encode_float(double value, int code, int bits, uint64_t *out) {
-  if (code == COLXCHG_DTYPE_BFLOAT) return narrow_float(value, 8, 7, out);
-  if (bits < 64)
-    return bits == 16 ? narrow_float(value, 5, 10, out) : narrow_float(value, 8, 23, out);
-  memcpy(out, &value, sizeof value);
-  return true;
+static uint64_t encode(const colxchg_scalar *fill, int32_t kind, uint32_t *loss) {
+  if (fill->kind == COLXCHG_SCALAR_INT) return cell_of_signed(fill->integer, kind, loss);
+  if (fill->kind == COLXCHG_SCALAR_UINT)
+    return cell_of_unsigned((uint64_t)fill->integer, kind, loss);
+  if (fill->kind == COLXCHG_SCALAR_FLOAT || !fill->integer)
+    return cell_of_double(fill->real, kind, loss);
+  if (!cell_is_float(kind) || !isfinite(fill->real)) *loss |= LOSS_RANGE;
+  return cell_of_double(kind == CELL_FLOAT64 ? fill->real : round_to_odd(fill), kind, loss);
 }
 
-static bool encode_integer(const colxchg_scalar *fill, colxchg_dtype dtype, uint64_t *out) {
-  bool negative = fill->kind == COLXCHG_SCALAR_INT && fill->integer < 0;
-  *out = (uint64_t)fill->integer;
-  if (fill->kind == COLXCHG_SCALAR_FLOAT) {
-    if (!(fill->real >= -0x1p63 && fill->real < 0x1p64)) return false;
-    negative = fill->real < 0;
-    *out = negative ? (uint64_t)(int64_t)fill->real : (uint64_t)fill->real;
-    if ((negative ? (double)(int64_t)*out : (double)*out) != fill->real) return false;
-  }
-  const bool is_signed = dtype.code == COLXCHG_DTYPE_INT;
-  const int bits = dtype.code == COLXCHG_DTYPE_BOOL ? 1 : dtype.bits - is_signed;
-  return (is_signed || !negative) && (bits == 64 || (negative ? ~*out : *out) >> bits == 0);
+static colxchg_status refuse(const colxchg_scalar *fill, colxchg_dtype dtype,
+                             colxchg_error *error) {
+  double real = fill->real;
+  if (fill->kind == COLXCHG_SCALAR_INT) real = (double)fill->integer;
+  if (fill->kind == COLXCHG_SCALAR_UINT) real = (double)(uint64_t)fill->integer;
+  return FAIL(error, COLXCHG_INVALID,
+              "the fill %s%.17g does not fit the dtype %s; choose one that does",
+              fill->kind == COLXCHG_SCALAR_ROUNDED && fill->integer ? "near " : "", real,
+              dtype_label(dtype).text);
 }
 
 colxchg_status fill_encode(const colxchg_scalar *fill, colxchg_dtype dtype, int64_t size,
                            uint8_t *out, colxchg_error *error) {
-  if (fill->kind < COLXCHG_SCALAR_INT || fill->kind > COLXCHG_SCALAR_BYTES)
+  if (fill->kind < COLXCHG_SCALAR_INT || fill->kind > COLXCHG_SCALAR_ROUNDED)
     return FAIL(error, COLXCHG_INVALID, "options.fill.kind is %d; use a COLXCHG_SCALAR_ value",
                 fill->kind);
   if (fill->kind == COLXCHG_SCALAR_BYTES) {
@@ -67,29 +47,21 @@ colxchg_status fill_encode(const colxchg_scalar *fill, colxchg_dtype dtype, int6
     memcpy(out, fill->bytes, (size_t)size);
     return COLXCHG_OK;
   }
-  double real = fill->real;
-  if (fill->kind != COLXCHG_SCALAR_FLOAT)
-    real =
-        fill->kind == COLXCHG_SCALAR_INT ? (double)fill->integer : (double)(uint64_t)fill->integer;
+  colxchg_dtype part = {dtype.code, dtype.bits, 1};
   /* A complex fill has this real part, and an imaginary part of zero. */
-  const int code = dtype.code == COLXCHG_DTYPE_COMPLEX ? COLXCHG_DTYPE_FLOAT : dtype.code;
-  const int bits = dtype.code == COLXCHG_DTYPE_COMPLEX ? dtype.bits / 2 : dtype.bits;
-  const bool is_word = bits == 8 || bits == 16 || bits == 32 || bits == 64;
-  const bool is_float = (code == COLXCHG_DTYPE_FLOAT && is_word && bits > 8) ||
-                        (code == COLXCHG_DTYPE_BFLOAT && bits == 16);
-  const bool is_integer = is_word && (code == COLXCHG_DTYPE_INT || code == COLXCHG_DTYPE_UINT ||
-                                      code == COLXCHG_DTYPE_BOOL);
-  if (!is_float && !is_integer)
+  if (dtype.code == COLXCHG_DTYPE_COMPLEX)
+    part = (colxchg_dtype){COLXCHG_DTYPE_FLOAT, dtype.bits / 2, 1};
+  int32_t kind = 0;
+  if (!cell_kind_of(part, &kind))
     return FAIL(error, COLXCHG_UNSUPPORTED,
                 "a number cannot be turned into a fill of dtype %s; give the fill as the bytes of "
                 "one element",
                 dtype_label(dtype).text);
-  uint64_t lane = 0;
-  if (!(is_float ? encode_float(real, code, bits, &lane) : encode_integer(fill, dtype, &lane)))
-    return FAIL(error, COLXCHG_INVALID,
-                "the fill %.17g does not fit the dtype %s; choose one that does", real,
-                dtype_label(dtype).text);
+  uint32_t loss = 0;
+  const uint64_t cell = encode(fill, kind, &loss);
+  if (loss & (LOSS_RANGE | LOSS_FRACTION)) return refuse(fill, dtype, error);
   memset(out, 0, (size_t)size);
-  for (int64_t at = 0; at < size; at += size / dtype.lanes) integer_store(out + at, bits / 8, lane);
+  for (int64_t at = 0; at < size; at += size / dtype.lanes)
+    integer_store(out + at, cell_size(kind), cell);
   return COLXCHG_OK;
 }

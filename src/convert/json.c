@@ -1,4 +1,4 @@
-/* A reader of JSON objects. */
+/* A reader of JSON objects and lists. */
 #include "convert/json.h"
 
 #include <string.h>
@@ -42,17 +42,24 @@ static bool read_integer(struct reader *reader, int64_t *out) {
   return reader->at > first && *out <= INT32_MAX;
 }
 
+static bool read_list(struct reader *reader, bool takes_null, struct json_member *member) {
+  if (!take(reader, "[")) return false;
+  for (; !take(reader, "]"); member->count++) {
+    if (member->count == COLXCHG_MAX_RANK || (member->count && !take(reader, ","))) return false;
+    if (takes_null && take(reader, "null"))
+      member->values[member->count] = JSON_UNKNOWN;
+    else if (!read_integer(reader, &member->values[member->count]))
+      return false;
+  }
+  return true;
+}
+
 static bool read_member(struct reader *reader, struct json_member *member) {
   member->count = 0;
   member->found = !take(reader, "null");
   if (!member->found) return true;
-  if (!member->is_list) return read_integer(reader, &member->values[member->count++]);
-  if (!take(reader, "[")) return false;
-  while (!take(reader, "]"))
-    if (member->count == COLXCHG_MAX_RANK || (member->count && !take(reader, ",")) ||
-        !read_integer(reader, &member->values[member->count++]))
-      return false;
-  return true;
+  return member->is_list ? read_list(reader, false, member)
+                         : read_integer(reader, &member->values[member->count++]);
 }
 
 static bool read_object(struct reader *reader, struct json_member *members, int member_count,
@@ -91,9 +98,23 @@ static bool read_object(struct reader *reader, struct json_member *members, int 
   return true;
 }
 
+static bool is_at_end(struct reader *reader) { return !peek(reader) && reader->at == reader->end; }
+
 bool json_read(struct text text, struct json_member *members, int member_count) {
   if (text.size == 0) return false;
   struct reader reader = {text.data, text.data + text.size};
-  return read_object(&reader, members, member_count, 0) && !peek(&reader) &&
-         reader.at == reader.end;
+  return read_object(&reader, members, member_count, 0) && is_at_end(&reader);
+}
+
+bool json_read_list(struct text text, int depth, struct json_member *out) {
+  if (text.size == 0) return false;
+  struct reader reader = {text.data, text.data + text.size};
+  out->count = 0;
+  for (int i = 1; i < depth; i++)
+    if (!take(&reader, "[")) return false;
+  out->found = read_list(&reader, true, out);
+  for (int i = 1; i < depth && out->found; i++)
+    while (out->found && !take(&reader, "]"))
+      out->found = take(&reader, ",") && skip_value(&reader, depth);
+  return out->found && is_at_end(&reader);
 }

@@ -17,3 +17,8 @@ struct json_member {
 /* Fills the members that the object has, and skips its others. A null counts as absent. False if
  * the text is not an object, or if a wanted member holds anything else. */
 bool json_read(struct text text, struct json_member *members, int member_count);
+
+enum { JSON_UNKNOWN = -1 };
+/* Reads a list of integers, in which a null is JSON_UNKNOWN. It is the whole text at the `depth` 1,
+ * and at 2 the first item of another list. */
+bool json_read_list(struct text text, int depth, struct json_member *out);

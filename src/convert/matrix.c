@@ -10,7 +10,9 @@
 static colxchg_status read_choices(const colxchg_matrix_options *given, struct matrix_plan *plan,
                                    colxchg_matrix_options *out) {
   colxchg_error *error = plan->work->error;
-  if (given) TRY(options_copy(given, sizeof *out, "colxchg_matrix_options", out, error));
+  if (given)
+    TRY(options_copy(given, offsetof(colxchg_matrix_options, flags), sizeof *out,
+                     "colxchg_matrix_options", out, error));
   if (out->order != COLXCHG_ROW_MAJOR && out->order != COLXCHG_COLUMN_MAJOR)
     return FAIL(error, COLXCHG_INVALID,
                 "order is %d; use COLXCHG_ROW_MAJOR or COLXCHG_COLUMN_MAJOR", out->order);
@@ -24,30 +26,67 @@ static colxchg_status read_choices(const colxchg_matrix_options *given, struct m
                 COLXCHG_MAX_FIELDS);
   if (out->into && out->into->read_only)
     return FAIL(error, COLXCHG_UNSUPPORTED, "the destination is read-only; pass a writable tensor");
+  if (out->flags & ~(uint64_t)COLXCHG_MATRIX_NAN_IS_NULL)
+    return FAIL(error, COLXCHG_UNSUPPORTED, "flags is %#" PRIx64 "; use only COLXCHG_MATRIX_ flags",
+                out->flags);
   plan->allow = out->allow;
+  plan->nan_is_null = out->flags & COLXCHG_MATRIX_NAN_IS_NULL;
   plan->dtype = plan->is_mask ? DTYPE_BOOL : out->dtype;
   if (dtype_equal(plan->dtype, (colxchg_dtype){0}))
     plan->dtype = out->into ? out->into->view.dtype : (colxchg_dtype){COLXCHG_DTYPE_FLOAT, 32, 1};
-  if (matrix_kind_of(plan->dtype, &plan->task.target)) return COLXCHG_OK;
+  if (cell_kind_of(plan->dtype, &plan->task.target)) return COLXCHG_OK;
   return FAIL(error, COLXCHG_UNSUPPORTED,
               "a matrix cannot have the dtype %s; choose an integer, a float, bfloat16 or bool",
               dtype_label(plan->dtype).text);
 }
 
-static bool overlaps_table(const struct matrix_plan *plan, const struct strided *matrix) {
-  uintptr_t low = (uintptr_t)matrix->data;
-  for (int axis = 0; axis < 2; axis++)
-    low += (uintptr_t)(smaller(matrix->strides[axis], 0) * (matrix->shape[axis] - 1) *
-                       matrix->element_size);
-  const uintptr_t high = low + (uintptr_t)strided_span(matrix);
-  for (int64_t i = 0; i < plan->task.chunk_count * plan->task.field_count; i++) {
-    const struct matrix_source *source = &plan->sources[i];
-    const int64_t *rows = plan->task.starts + i / plan->task.field_count;
-    const uintptr_t first = (uintptr_t)source->values + (uintptr_t)(source->first * source->width),
-                    size = (uintptr_t)((rows[1] - rows[0]) * source->step * source->width);
-    if (size && first < high && first + size > low) return true;
+static bool overlaps(const struct strided *matrix, const void *buffer, int64_t begin, int64_t end) {
+  const uintptr_t low = (uintptr_t)strided_lowest(matrix), at = (uintptr_t)buffer;
+  return buffer && begin < end && at + (uintptr_t)end > low &&
+         at + (uintptr_t)begin < low + (uintptr_t)strided_span(matrix);
+}
+
+/* The array's own bitmap, and its values, offsets or sizes. */
+static bool overlaps_node(const struct strided *matrix, const struct type *type,
+                          const struct array *array) {
+  const struct layout_facts *facts = &layouts[type->format.layout];
+  const int64_t begin = array->offset, end = begin + array->length, width = type->format.width;
+  for (int i = 0; i < facts->buffers && array->length; i++) {
+    const enum buffer_role role = facts->roles[i];
+    if (role == BUFFER_VALIDITY || role == BUFFER_BITS
+            ? overlaps(matrix, array->buffers[i], begin / 8, divide_up(end, 8))
+            : role != BUFFER_DATA && overlaps(matrix, array->buffers[i], begin * width,
+                                              (end + (role == BUFFER_OFFSETS)) * width))
+      return true;
   }
   return false;
+}
+
+static bool overlaps_field(const struct strided *matrix, const struct matrix_field *field,
+                           int64_t chunk) {
+  const struct type *type = field->whole->type, *leaf = field->leaf->type;
+  const struct array *array = field->whole->chunks[chunk], *values = field->leaf->chunks[chunk];
+  for (; type_is_list(type); type = type->children[0], array = array->branches[0])
+    if (overlaps_node(matrix, type, array)) return true;
+  return overlaps_node(matrix, leaf, values) ||
+         (leaf->dictionary && overlaps_node(matrix, leaf->dictionary, values->branches[0]));
+}
+
+static bool overlaps_table(const struct matrix_plan *plan, const struct strided *matrix) {
+  for (int32_t i = 0; i < plan->task.field_count; i++)
+    for (int64_t chunk = 0; chunk < plan->task.chunk_count; chunk++)
+      if (overlaps_field(matrix, &plan->fields[i], chunk)) return true;
+  return false;
+}
+
+/* A strided tensor that overlaps the destination is read from a dense copy. */
+static bool reads_in_place(const colxchg_column *table, const colxchg_column *into) {
+  struct strided source, matrix;
+  if (!matrix_reads_strides(table)) return false;
+  if (!into) return true;
+  column_strided(table, &source);
+  column_strided(into, &matrix);
+  return !overlaps(&matrix, strided_lowest(&source), 0, strided_span(&source));
 }
 
 static colxchg_status check_destination(const struct matrix_plan *plan,
@@ -97,7 +136,8 @@ static colxchg_status describe_fault(const struct matrix_plan *plan, int64_t fau
   const struct path *path =
       &plan->fields[plan->task.columns[cell % plan->task.column_count].field].path;
   if (loss & LOSS_NULL)
-    return FAIL_AT(error, path, COLXCHG_HAS_NULLS, "row %" PRId64 " is null; give a fill", row);
+    return FAIL_AT(error, path, COLXCHG_HAS_NULLS, "row %" PRId64 " is null%s; give a fill", row,
+                   plan->nan_is_null ? " or NaN" : "");
   if (loss & LOSS_CODE)
     return FAIL_AT(error, path, COLXCHG_UNSUPPORTED,
                    "the category code of row %" PRId64
@@ -135,7 +175,8 @@ static colxchg_status write_matrix(struct work *work, colxchg_column *table, col
   TRY(work_may_copy(work, COLXCHG_REASON_LAYOUT, "a matrix is a copy of its table"));
   TRY(move_within_reach(work, &table, target));
   TRY(work_bind(work, target, table->device));
-  TRY(column_to_arrow(work, table, table->device, false, &table));
+  if (!reads_in_place(table, choices.into))
+    TRY(column_to_arrow(work, table, table->device, false, &table));
   TRY(column_read(work, table));
   plan->device = table->device;
   TRY(matrix_plan_table(plan, table, &choices));

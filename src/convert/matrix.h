@@ -2,21 +2,41 @@
 #pragma once
 
 #include "column/column.h"
+#include "convert/number_type.h"
 #include "kernels/matrix.h"
+
+enum { MATRIX_MOST_COLUMNS = INT32_MAX / 2 };
 
 /* A column of the table. */
 struct matrix_field {
-  colxchg_column *leaf; /* beneath any fixed-size lists, and null wherever they are */
-  const struct type *type;
+  colxchg_column *whole;
+  colxchg_column *leaf; /* the values beneath any lists */
   struct path path;
-  int64_t lanes; /* the matrix's columns that it fills */
+  int64_t lanes;       /* the matrix's columns that it fills */
+  int32_t *places;     /* the slot of each from that of its row; NULL if they are in order */
+  int64_t first, step; /* the slot of the first row in a chunk of `leaf`, and to the next row */
+  /* For each chunk, NULL, or its lists if they have gaps or nulls; then its leaf is whole. */
+  const struct nest_level **levels;
+  int32_t depth;
 };
+
+/* Whether its children are the columns, or it is a single column itself. */
+bool matrix_is_table(const colxchg_column *column);
+/* Finds the values of a column of an Arrow table. Blocks to measure lists. */
+colxchg_status matrix_field_of_table(struct work *work, colxchg_column *table, int64_t index,
+                                     struct matrix_field *out);
+/* Whether a tensor is better read where it lies than through a dense copy, and can be. */
+bool matrix_reads_strides(const colxchg_column *tensor);
+/* Such a tensor, as the table's only column. */
+colxchg_status matrix_field_of_tensor(struct work *work, colxchg_column *tensor,
+                                      struct matrix_field *out);
 
 struct matrix_plan {
   struct work *work;
   colxchg_device device; /* the table's */
   colxchg_dtype dtype;
   uint32_t allow;
+  bool nan_is_null;
   bool is_mask;
   bool may_fault;
   struct matrix_field *fields;
@@ -24,14 +44,13 @@ struct matrix_plan {
   struct matrix_task task; /* its tables are on the host, and its output is not set */
 };
 
-/* False if the dtype is none of the plain kinds. */
-bool matrix_kind_of(colxchg_dtype dtype, int32_t *out);
-/* Describes the chosen columns. The plan's fields up to `is_mask`, and its target, are set. */
+/* Describes the chosen columns of an Arrow table, or a tensor whose strides it reads. The plan's
+ * fields up to `is_mask`, and its target, are set. */
 colxchg_status matrix_plan_table(struct matrix_plan *plan, colxchg_column *table,
                                  const colxchg_matrix_options *options);
-/* Writes the matrix, wherever it lies. `fault` is as in the task, or INT64_MAX. */
-colxchg_status matrix_run(const struct matrix_plan *plan, const struct strided *matrix,
-                          int64_t *fault);
+/* Writes the matrix, wherever it lies, and may reshape that view. `fault` is as in the task, or
+ * INT64_MAX. */
+colxchg_status matrix_run(const struct matrix_plan *plan, struct strided *matrix, int64_t *fault);
 /* Runs a task on the host's threads. */
 void matrix_run_on_host(const struct matrix_task *task);
 

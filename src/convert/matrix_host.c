@@ -15,6 +15,8 @@ enum {
   FEWEST_SHARES = 64,
   /* From this size the output bypasses the caches, which spares reading it first. */
   STREAMED_BYTES = 8 << 20,
+  /* Below this size it stays in them, and is transposed straight into place. */
+  CACHED_BYTES = 1 << 20,
   BAND = 256 /* columns, so that a short, wide matrix still has many shares */
 };
 
@@ -46,8 +48,9 @@ static struct host_fetch list_lines(const struct matrix_task *task, struct tile 
         &task->sources[tile.chunk * task->field_count + task->columns[column].field];
     if (source->step != 1 || source->kind > CELL_DECIMAL) continue;
     const uintptr_t from =
-        (uintptr_t)source->values +
-        (uintptr_t)((source->first + tile.row - task->starts[tile.chunk]) * source->width);
+        (uintptr_t)source->values + (uintptr_t)((source->first + task->columns[column].lane +
+                                                 tile.row - task->starts[tile.chunk]) *
+                                                source->width);
     const int64_t added = smaller(divide_up(tile.rows * source->width, LINE), MOST_LINES - count);
     for (int64_t i = 0; i < added; i++) lines[count + i] = from + (uintptr_t)(i * LINE);
     count += added;
@@ -71,16 +74,20 @@ static void write_rows(const struct matrix_task *task, uint8_t *restrict to, con
   const int64_t down = task->row_stride, row_size = (int64_t)tile.width * size;
   const bool streams = row_size == LINE && ((uintptr_t)to | (uintptr_t)down) % LINE == 0 &&
                        (task->end - task->begin) * down >= STREAMED_BYTES;
+  const bool in_place =
+      row_size == LINE && (task->end - task->begin) * magnitude(down) < CACHED_BYTES;
   _Alignas(LINE) char block[(BLOCK_ROWS + 1) * LINE];
   int64_t columns[LINE];
   int32_t rows[BLOCK_ROWS];
   for (int64_t i = 0; i < tile.width; i++) columns[i] = i * (MATRIX_RUN * size + LINE);
-  for (int32_t i = 0; i < BLOCK_ROWS; i++) rows[i] = i * (int32_t)row_size;
+  for (int32_t i = 0; i < BLOCK_ROWS; i++) rows[i] = i * (int32_t)(in_place ? down : row_size);
   for (int64_t row = 0; row < tile.rows; row += BLOCK_ROWS, to += BLOCK_ROWS * down) {
     const int64_t count = smaller(tile.rows - row, BLOCK_ROWS);
-    kernels->transpose(&(struct host_matrix){block, (const char *)cells + row * size, columns, rows,
-                                             size, tile.width, count},
+    kernels->transpose(&(struct host_matrix){in_place ? (char *)to : block,
+                                             (const char *)cells + row * size, columns, rows, size,
+                                             tile.width, count},
                        fetch);
+    if (in_place) continue;
     if (streams)
       for (int64_t i = 0; i < count; i++) stream_line(to + i * down, block + i * LINE);
     else if (down == row_size)

@@ -1,4 +1,5 @@
 /* Converts a run of one column on the host, in loops that the compiler vectorises. */
+#include "convert/decimal_estimate.h"
 #include "convert/matrix.h"
 #include "core/integer.h"
 
@@ -17,6 +18,9 @@ FOLDED uint64_t load(const uint8_t *from, int64_t index, int32_t size) {
                      : from[index];
 }
 
+/* Beside the losses of a run: it has no NaN. */
+enum { ALL_FINITE = 2 * LOSS_LIMIT };
+
 FOLDED uint64_t beyond_int32(uint64_t value) { return (value + (UINT64_C(1) << 31)) >> 32; }
 
 FOLDED uint32_t convert_run(uint8_t *restrict to, const uint8_t *restrict from, int64_t count,
@@ -31,7 +35,7 @@ FOLDED uint32_t convert_run(uint8_t *restrict to, const uint8_t *restrict from, 
       integer_store(to + i * 4, 4, cell);
       largest = rest > largest ? rest : largest;
     }
-    if (largest < FLOAT_INFINITY) return 0;
+    if (largest < FLOAT_INFINITY) return ALL_FINITE;
   }
   /* Most 64-bit integers fit 32 bits, and only those convert to floats many at a time. */
   if (kind == CELL_INT64 && cell_is_float(target) && !beyond_int32(load(from, 0, 8))) {
@@ -127,6 +131,53 @@ static uint32_t fill_nulls(const struct matrix_source *source, int64_t slot, int
   return loss;
 }
 
+FOLDED uint32_t fill_nans_of(const struct matrix_source *source, const uint8_t *from, int64_t count,
+                             int32_t width, int32_t size, uint8_t *restrict to) {
+  uint64_t any = 0;
+  /* The sum reaches the sign bit only from a NaN. */
+  const uint64_t most = ~0ULL >> (65 - 8 * width), room = most - source->infinity;
+  for (int64_t i = 0; i < count; i++) any |= (load(from, i, width) & most) + room;
+  if (any <= most) return 0;
+  for (int64_t i = 0; i < count; i++)
+    if (matrix_is_nan(source, load(from, i, width), width))
+      integer_store(to + i * size, size, source->fill);
+  return LOSS_NULL;
+}
+
+VECTORISED static uint32_t fill_nans(const struct matrix_source *source, const uint8_t *from,
+                                     int64_t count, int32_t size, uint8_t *to) {
+  return source->width == 8   ? fill_nans_of(source, from, count, 8, size, to)
+         : source->width == 4 ? fill_nans_of(source, from, count, 4, size, to)
+                              : fill_nans_of(source, from, count, 2, size, to);
+}
+
+/* What the estimate leaves in doubt is made exactly. */
+static uint32_t convert_decimals(uint8_t *to, const struct matrix_source *source, int64_t slot,
+                                 int32_t count, int32_t target) {
+  double values[MATRIX_RUN];
+  uint64_t doubts[MATRIX_RUN];
+  const bool any_doubt = decimals_estimate(source, slot, count, target, values, doubts);
+  uint32_t loss = convert(to, (const uint8_t *)values, count, CELL_FLOAT64, target, 0);
+  for (int64_t i = 0; any_doubt && i < count; i++)
+    if (doubts[i])
+      integer_store(to + i * cell_size(target), cell_size(target),
+                    matrix_cell(source, slot + i * source->step, target, &loss));
+  return loss;
+}
+
+static uint32_t convert_plain(uint8_t *to, const struct matrix_source *source, int64_t slot,
+                              int32_t count, int32_t target) {
+  uint64_t spare[MATRIX_RUN];
+  spare[0] = 0; /* The compiler cannot see that a run is never empty. */
+  const uint8_t *from = line_up(source, slot, count, (uint8_t *)spare);
+  if (source->entries) return look_up(to, from, count, source, cell_size(target));
+  const uint32_t loss =
+      convert(to, from, count, (int32_t)smaller(source->kind, CELL_BOOL), target, source->refused);
+  return source->infinity == NO_NAN_IS_NULL || (loss & ALL_FINITE)
+             ? loss
+             : loss | fill_nans(source, from, count, cell_size(target), to);
+}
+
 /* The fast loops convert what lies beneath nulls too, so a loss only sends the run to the plain
  * loop, which decides. */
 void matrix_make_run(const struct matrix_task *task, int64_t chunk, int32_t column, int64_t row,
@@ -135,14 +186,11 @@ void matrix_make_run(const struct matrix_task *task, int64_t chunk, int32_t colu
   const struct matrix_source *source = &task->sources[chunk * task->field_count + place.field];
   const int64_t slot = source->first + (row - task->starts[chunk]) * source->step + place.lane;
   const int32_t size = cell_size(task->target);
-  if (source->is_plain && HAS_VECTORS) {
-    uint64_t spare[MATRIX_RUN];
-    spare[0] = 0; /* The compiler cannot see that a run is never empty. */
-    const uint8_t *from = line_up(source, slot, count, (uint8_t *)spare);
-    uint32_t loss = source->entries
-                        ? look_up(to, from, count, source, size)
-                        : convert(to, from, count, (int32_t)smaller(source->kind, CELL_BOOL),
-                                  task->target, source->refused);
+  const bool are_decimals =
+      source->kind == CELL_DECIMAL && decimals_estimable(source, task->target);
+  if ((are_decimals || source->is_plain) && HAS_VECTORS) {
+    uint32_t loss = are_decimals ? convert_decimals(to, source, slot, count, task->target)
+                                 : convert_plain(to, source, slot, count, task->target);
     if (source->validity) loss |= fill_nulls(source, slot, count, size, to);
     if (!(loss & source->refused)) return;
   }

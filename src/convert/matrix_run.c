@@ -106,11 +106,37 @@ static colxchg_status upload_tables(struct work *work, struct matrix_task *task)
   return COLXCHG_OK;
 }
 
-colxchg_status matrix_run(const struct matrix_plan *plan, const struct strided *matrix,
-                          int64_t *fault) {
+/* Whether the one field's cells lie end to end in each chunk, in the order of a dense matrix. */
+static bool is_one_run(const struct matrix_plan *plan, const struct strided *matrix) {
+  const struct matrix_field *field = plan->fields;
+  return plan->task.field_count == 1 && field->lanes > 1 && field->step == field->lanes &&
+         !field->places && !field->levels && strided_is_dense(matrix);
+}
+
+/* Makes such a matrix one long column, whose cells are numbered as before. */
+static colxchg_status flatten(struct work *work, struct matrix_task *task, struct strided *matrix) {
+  struct matrix_source *sources = work_temporary(work, task->chunk_count, sizeof *sources);
+  int64_t *starts = work_temporary(work, task->chunk_count + 1, sizeof *starts);
+  if (!sources || !starts) return COLXCHG_OUT_OF_MEMORY;
+  for (int64_t i = 0; i < task->chunk_count; i++) {
+    sources[i] = task->sources[i];
+    sources[i].step = 1;
+    starts[i + 1] = task->starts[i + 1] * task->column_count;
+  }
+  task->sources = sources;
+  task->starts = starts;
+  task->end = matrix->shape[0] = matrix->count;
+  task->column_count = 1;
+  matrix->shape[1] = matrix->strides[0] = matrix->strides[1] = 1;
+  return COLXCHG_OK;
+}
+
+colxchg_status matrix_run(const struct matrix_plan *plan, struct strided *matrix, int64_t *fault) {
   struct work *work = plan->work;
   struct passage passage = {work, plan->task, matrix};
   struct matrix_task *task = &passage.task;
+  /* The host's loops are quickest along memory, and the kernel needs many columns. */
+  if (device_is_cpu(plan->device) && is_one_run(plan, matrix)) TRY(flatten(work, task, matrix));
   const int64_t row_size = matrix->shape[1] * matrix->element_size;
   task->fault = fault;
   task->output = (uint8_t *)matrix->data;

@@ -88,7 +88,7 @@ static colxchg_status make_bitmaps(struct work *work, const colxchg_table_option
                             .pitch = pitch,
                             .items = pitch * view->shape[1]};
   if (choices->mask) TRY(add_mask(work, choices->mask, view, &task));
-  if (choices->nan_is_null && !matrix_kind_of(view->dtype, &task.kind))
+  if (choices->nan_is_null && !cell_kind_of(view->dtype, &task.kind))
     return FAIL(work->error, COLXCHG_UNSUPPORTED,
                 "NaNs cannot be found in the dtype %s; pass a mask", dtype_label(view->dtype).text);
   if (cell_is_float(task.kind)) task.values = (const uint8_t *)view->data;
@@ -162,7 +162,9 @@ colxchg_status colxchg_from_matrix(colxchg_column *matrix, const colxchg_table_o
   REQUIRE(error, matrix);
   REQUIRE(error, out);
   colxchg_table_options choices = {0};
-  if (table) TRY(options_copy(table, sizeof choices, "colxchg_table_options", &choices, error));
+  if (table)
+    TRY(options_copy(table, sizeof choices, sizeof choices, "colxchg_table_options", &choices,
+                     error));
   struct work work;
   colxchg_column *made = NULL;
   TRY(work_begin(&work, options, error));

@@ -42,7 +42,9 @@ static colxchg_status ask(struct measuring *measuring, struct nest *nest) {
     level->width = (int32_t)type->format.width;
     level->child_length = array->branches[0]->length;
   } else {
-    if (!level->validity || (measuring->policy != NULLS_REFUSED && !nest->dense)) return COLXCHG_OK;
+    if (!level->validity || (measuring->policy != NULLS_REFUSED && !nest->dense) ||
+        (measuring->policy == NULLS_OF_LISTS && measuring->depth == measuring->type->depth))
+      return COLXCHG_OK;
     const int64_t known =
         nest->dense ? array_nulls_in(array, nest->start, positions) : NULLS_UNKNOWN;
     if (known != NULLS_UNKNOWN) return known ? note_nulls(measuring, nest) : COLXCHG_OK;
@@ -63,6 +65,18 @@ static colxchg_status ask(struct measuring *measuring, struct nest *nest) {
                      (size_t)(measuring->depth + 1) * sizeof *level, &nest->ticket);
 }
 
+/* Padding takes one level of lists of plain numbers. */
+static colxchg_status refuse_ragged(const struct measuring *measuring, struct scan_result lengths) {
+  const struct tensor_type *type = measuring->type;
+  const int64_t size = type->element_size;
+  const bool can_pad = type->depth == 1 && type->dtype.bits && size <= 8 && !(size & (size - 1));
+  return FAIL_AT(measuring->work->error, &type->paths[measuring->depth], COLXCHG_UNSUPPORTED,
+                 "its lists have %" PRId64 " to %" PRId64
+                 " entries, and a tensor needs one length; take its parts (offsets, values), or %s",
+                 lengths.low, lengths.high,
+                 can_pad ? "pad it with to_padded" : "take rows of one shape at a time");
+}
+
 /* Takes the answers, and finds the one length of this level's lists. */
 static colxchg_status answer(struct measuring *measuring, int64_t *extent) {
   const struct path *path = &measuring->type->paths[measuring->depth];
@@ -79,12 +93,17 @@ static colxchg_status answer(struct measuring *measuring, int64_t *extent) {
     nest->dense &= result[1].low == result[1].high;
     nest->start = nest->dense ? result[1].low : 0;
   }
-  if (lengths.low < lengths.high)
-    return FAIL_AT(
-        measuring->work->error, path, COLXCHG_UNSUPPORTED,
-        "its lists have %" PRId64 " to %" PRId64
-        " entries, and a tensor needs one length; take its parts (offsets, values), or pad it",
-        lengths.low, lengths.high);
+  if (!has_offsets(measuring)) return COLXCHG_OK;
+  const int64_t declared = measuring->type->lengths[measuring->depth];
+  const bool any = lengths.low <= lengths.high;
+  if (any && declared != LENGTH_OPEN && (lengths.low != declared || lengths.high != declared))
+    return FAIL_AT(measuring->work->error, path, COLXCHG_INVALID,
+                   "a list has %" PRId64 " entries, and the shape of its extension needs %" PRId64
+                   "; mend the data at its producer",
+                   lengths.low != declared ? lengths.low : lengths.high, declared);
+  if (lengths.low < lengths.high) return refuse_ragged(measuring, lengths);
+  measuring->nests->has_unknown_length |=
+      !any && declared == LENGTH_OPEN && measuring->nests->count && measuring->nests->row_size;
   *extent = larger(lengths.high, 0);
   return COLXCHG_OK;
 }
@@ -92,10 +111,10 @@ static colxchg_status answer(struct measuring *measuring, int64_t *extent) {
 static colxchg_status descend(struct measuring *measuring, int64_t extent) {
   struct tensor_type *type = measuring->type;
   struct nests *nests = measuring->nests;
-  if (has_offsets(measuring))
+  if (type->lengths[measuring->depth] == LENGTH_OPEN)
     type->shape[type->first_axes[measuring->depth]] = extent;
   else
-    extent = type->levels[measuring->depth]->format.width;
+    extent = type->lengths[measuring->depth];
   int64_t bytes = larger(type->shape[0], 1) * type->element_size;
   for (int axis = 1; axis < type->first_axes[measuring->depth + 1]; axis++)
     if (!multiply_within_limit(bytes, larger(type->shape[axis], 1), &bytes))

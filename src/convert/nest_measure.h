@@ -21,12 +21,14 @@ struct nests {
   struct nest *at;
   int64_t row_size; /* in elements */
   bool has_nulls;
+  bool has_unknown_length; /* all the lists of some level are null, and count as empty */
 };
 
 enum null_policy {
   NULLS_REFUSED,
   NULLS_NOTED,
-  NULLS_IGNORED /* no nest is taken to be dense, so there is no need to look for them */
+  NULLS_OF_LISTS, /* the same, but null values do not count */
+  NULLS_IGNORED   /* no nest is taken to be dense, so there is no need to look for them */
 };
 
 /* Completes the shape in `type`. It reads data, and so blocks, only for lists of variable length

@@ -3,6 +3,7 @@
 
 #include "column/move.h"
 #include "column/stage.h"
+#include "convert/extension_storage.h"
 #include "convert/fill.h"
 #include "convert/tensor_type.h"
 #include "convert/to_arrow.h"
@@ -167,10 +168,16 @@ static colxchg_status open_lists(struct padding *padding, colxchg_column *lists)
                 type ? layouts[type->format.layout].name : "tensor");
   struct tensor_type tensor;
   padding->path = path_of_root(type);
+  if (storage_differs(type)) TRY(move_prepare(work, &lists, padding->device));
+  TRY(storage_restore(work, &padding->path, &lists, &(bool){false}));
+  type = lists->type;
   TRY(tensor_type_read(type, &tensor, work->error));
   if (tensor.depth != 1)
     return FAIL_AT(work->error, &padding->path, COLXCHG_UNSUPPORTED,
                    "its items are lists too; pass lists of numbers or bools");
+  if (tensor.rank != 2)
+    return FAIL_AT(work->error, &padding->path, COLXCHG_UNSUPPORTED,
+                   "its extension makes each row a tensor of one shape; take its tensor form");
   TRY(set_dtype(padding, tensor.dtype, tensor.element_size));
   if (work->options.fill)
     TRY(fill_encode(work->options.fill, tensor.dtype, tensor.element_size,
@@ -319,7 +326,9 @@ colxchg_status colxchg_to_padded(colxchg_column *lists, const colxchg_padded_opt
                                  colxchg_column **out_mask, colxchg_error *error) {
   REQUIRE(error, out_mask);
   colxchg_padded_options choices = {0};
-  if (padded) TRY(options_copy(padded, sizeof choices, "colxchg_padded_options", &choices, error));
+  if (padded)
+    TRY(options_copy(padded, sizeof choices, sizeof choices, "colxchg_padded_options", &choices,
+                     error));
   if ((uint32_t)choices.side > COLXCHG_SIDE_LEFT || (uint32_t)choices.truncate > COLXCHG_SIDE_LEFT)
     return FAIL(error, COLXCHG_INVALID,
                 "side is %d and truncate is %d; use 0 or a COLXCHG_SIDE_ value", choices.side,

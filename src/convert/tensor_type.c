@@ -2,22 +2,12 @@
 #include "convert/tensor_type.h"
 
 #include <stdio.h>
+#include <string.h>
 
-#include "convert/json.h"
+#include "convert/extension.h"
 #include "core/integer.h"
 
-static const char TENSOR_EXTENSION[] = "arrow.fixed_shape_tensor",
-                  BOOL8_EXTENSION[] = "arrow.bool8", DTYPE_EXTENSION[] = "colxchg.dlpack_dtype";
-
-static colxchg_status bad_settings(struct extension extension, const char *rule,
-                                   colxchg_error *error) {
-  return FAIL(
-      error, COLXCHG_INVALID,
-      "the metadata of its extension %.*s is '%.*s'; it must be JSON with %s, within the limits of "
-      "%d levels and %d axes",
-      (int)extension.name.size, extension.name.data, (int)smaller(extension.settings.size, 200),
-      extension.settings.size ? extension.settings.data : "", rule, JSON_DEEPEST, COLXCHG_MAX_RANK);
-}
+_Static_assert(LENGTH_OPEN == (int)JSON_UNKNOWN, "an extension may leave a length open");
 
 static colxchg_status add_axes(struct tensor_type *out, int count, const int64_t *shape,
                                const int64_t *permutation, colxchg_error *error) {
@@ -32,100 +22,100 @@ static colxchg_status add_axes(struct tensor_type *out, int count, const int64_t
   return COLXCHG_OK;
 }
 
-static colxchg_status read_list(const struct type *type, struct tensor_type *out,
+/* Adds the axes of the list at `level`, and sets the lengths that it and its extension declare. */
+static colxchg_status read_list(const struct type *type, int level, struct tensor_type *out,
                                 colxchg_error *error) {
-  const struct extension extension = metadata_extension(type->field.metadata);
-  const int64_t size = type->format.layout == LAYOUT_FIXED_LIST ? type->format.width : 0;
-  if (!text_equals(extension.name, text_of(TENSOR_EXTENSION)))
-    return add_axes(out, 1, &size, NULL, error);
-
-  struct json_member members[] = {{.key = "shape", .is_list = true},
-                                  {.key = "permutation", .is_list = true}};
-  const struct json_member *shape = &members[0], *permutation = &members[1];
-  bool good = type->format.layout == LAYOUT_FIXED_LIST &&
-              json_read(extension.settings, members, 2) && shape->found &&
-              (permutation->count == 0 || permutation->count == shape->count);
-  int64_t product = 1;
-  uint64_t seen = 0;
-  for (int i = 0; good && i < shape->count; i++)
-    good = multiply_within_limit(product, shape->values[i], &product);
-  for (int i = 0; good && i < permutation->count; i++) {
-    good = permutation->values[i] < shape->count && !(seen >> permutation->values[i] & 1);
-    if (good) seen |= UINT64_C(1) << permutation->values[i];
+  const enum extension_kind kind = extension_kind_of(type);
+  int64_t *length = &out->lengths[level];
+  struct row_shape row;
+  if (kind == EXTENSION_FLAT_TENSOR || kind == EXTENSION_NESTED_LISTS)
+    TRY(extension_shape(type, &row, error));
+  if (kind == EXTENSION_FLAT_TENSOR) {
+    *length = row.size;
+    return add_axes(out, row.rank, row.extents, row.permutation, error);
   }
-  if (!good || product != size)
-    return bad_settings(extension,
-                        "a \"shape\" whose product is the size of a fixed-size list, and perhaps a "
-                        "\"permutation\" of its axes",
-                        error);
-  return add_axes(out, shape->count, shape->values, permutation->count ? permutation->values : NULL,
-                  error);
-}
-
-static colxchg_status read_dtype_extension(const struct type *type, struct extension extension,
-                                           struct tensor_type *out, colxchg_error *error) {
-  if (type->format.layout != LAYOUT_FIXED)
-    return FAIL(
-        error, COLXCHG_UNSUPPORTED,
-        "its extension %s is stored as \"%.80s\"; cast the storage back to fixed-size binary",
-        DTYPE_EXTENSION, type->field.format);
-  struct json_member members[] = {{.key = "code"}, {.key = "bits"}, {.key = "lanes"}};
-  bool good = json_read(extension.settings, members, 3);
-  for (int i = 0; i < 3; i++)
-    good = good && members[i].found && members[i].values[0] <= (i < 2 ? UINT8_MAX : UINT16_MAX);
-  out->dtype = (colxchg_dtype){(uint8_t)members[0].values[0], (uint8_t)members[1].values[0],
-                               (uint16_t)members[2].values[0]};
-  /* Only the width tells whether narrow lanes are padded to bytes. */
-  const bool padded = type->format.width == out->dtype.lanes;
-  if (good) TRY(dtype_check(out->dtype, padded, &out->element_size, error));
-  if (good && out->element_size == type->format.width) return COLXCHG_OK;
-  return bad_settings(
-      extension, "the \"code\", \"bits\" and \"lanes\" of a dtype as wide as its fixed-size binary",
-      error);
+  if (kind == EXTENSION_NESTED_LISTS)
+    while (out->declared < level + row.rank) {
+      out->lengths[out->declared] = row.extents[out->declared - level];
+      out->declared++;
+    }
+  if (level >= out->declared) *length = LENGTH_OPEN;
+  if (type->format.layout == LAYOUT_FIXED_LIST) *length = type->format.width;
+  return add_axes(out, 1, &(int64_t){larger(*length, 0)}, NULL, error);
 }
 
 static colxchg_status read_values(const struct type *type, struct tensor_type *out,
                                   colxchg_error *error) {
-  const struct extension extension = metadata_extension(type->field.metadata);
+  const enum extension_kind kind = extension_kind_of(type);
   const struct format *format = &type->format;
   if (type->dictionary)
     return FAIL(error, COLXCHG_UNSUPPORTED,
                 "a dictionary has no tensor form; take its parts (codes, values), or decode it");
-  if (text_equals(extension.name, text_of(DTYPE_EXTENSION)))
-    return read_dtype_extension(type, extension, out, error);
-  const bool is_bool =
-      format->layout == LAYOUT_BOOL || (text_equals(extension.name, text_of(BOOL8_EXTENSION)) &&
-                                        format->is_integer && format->width == 1);
+  if (kind == EXTENSION_DTYPE && format->layout != LAYOUT_FIXED)
+    return FAIL(error, COLXCHG_UNSUPPORTED,
+                "its extension of a dtype is stored as \"%.80s\"; cast the storage back to "
+                "fixed-size binary",
+                type->field.format);
+  if (kind == EXTENSION_DTYPE) return extension_dtype(type, &out->dtype, &out->element_size, error);
+  const bool is_bool = format->layout == LAYOUT_BOOL ||
+                       (kind == EXTENSION_BOOL && format->is_integer && format->width == 1);
   out->dtype = is_bool ? DTYPE_BOOL : format->dtype;
   out->element_size = out->dtype.bits / 8;
   if (out->dtype.bits) return COLXCHG_OK;
+  if (format->is_decimal)
+    return FAIL(error, COLXCHG_UNSUPPORTED,
+                "the type \"%.80s\" has no tensor form; convert it to a matrix, or take its parts "
+                "(values, validity)",
+                type->field.format);
+  if (type->field.format[0] == 'w')
+    return FAIL(error, COLXCHG_UNSUPPORTED,
+                "fixed-size binary (\"%.80s\") has no tensor form; take its parts (values, "
+                "validity), or, if it has lost an extension such as bfloat16, take it from its "
+                "whole table",
+                type->field.format);
   return FAIL(error, COLXCHG_UNSUPPORTED,
               "the %s type \"%.80s\" has no tensor form; take its children or its parts (offsets, "
               "values, codes, validity), or cast it",
               format->is_map ? "map" : layouts[format->layout].name, type->field.format);
 }
 
-colxchg_status tensor_type_read(const struct type *type, struct tensor_type *out,
-                                colxchg_error *error) {
+colxchg_status tensor_type_read_lists(const struct type *type, struct path path,
+                                      struct tensor_type *out, colxchg_error *error) {
   out->rank = 1;
-  out->permutation[0] = 0;
-  out->paths[0] = path_of_root(type);
+  out->element_size = 1;
+  out->permutation[0] = out->declared = 0;
+  out->dtype = (colxchg_dtype){0};
+  out->paths[0] = path;
   for (out->depth = 0;; out->depth++) {
-    const struct path *path = &out->paths[out->depth];
+    const struct path *here = &out->paths[out->depth];
     out->levels[out->depth] = type;
     out->first_axes[out->depth] = out->rank;
-    if (layouts[type->format.layout].children != 1 || type->format.is_map)
-      return path_blame(path, read_values(type, out, error), error);
-    TRY(path_blame(path, read_list(type, out, error), error));
-    out->paths[out->depth + 1] = path_of_branch(path, type, 0);
+    out->declared = (int)larger(out->declared, out->depth);
+    if (!type_is_list(type)) return COLXCHG_OK;
+    TRY(path_blame(here, read_list(type, out->depth, out, error), error));
+    out->paths[out->depth + 1] = path_of_branch(here, type, 0);
     type = type->children[0];
   }
 }
 
+colxchg_status tensor_type_read_values(struct tensor_type *type, colxchg_error *error) {
+  return path_blame(&type->paths[type->depth], read_values(type->levels[type->depth], type, error),
+                    error);
+}
+
+colxchg_status tensor_type_read(const struct type *type, struct tensor_type *out,
+                                colxchg_error *error) {
+  TRY(tensor_type_read_lists(type, path_of_root(type), out, error));
+  return tensor_type_read_values(out, error);
+}
+
 colxchg_status tensor_type_read_row(const struct type *type, struct tensor_type *out,
                                     colxchg_error *error) {
-  for (out->rank = 0; type->format.layout == LAYOUT_FIXED_LIST; type = type->children[0])
-    TRY(read_list(type, out, error));
+  out->rank = 0;
+  for (int level = 0; type->format.layout == LAYOUT_FIXED_LIST; type = type->children[0]) {
+    out->declared = level;
+    TRY(read_list(type, level++, out, error));
+  }
   return COLXCHG_OK;
 }
 
@@ -157,10 +147,10 @@ static colxchg_status write_values(struct work *work, const struct strided *view
   return type_new(work, field, 0, NULL, NULL, out);
 }
 
-static colxchg_status write_tensor_metadata(struct work *work, const struct strided *view,
-                                            const int *order, struct text *out) {
+colxchg_status tensor_type_metadata(struct work *work, const struct strided *view, const int *order,
+                                    struct text *out) {
   enum { LONGEST_AXIS = 24 };
-  char settings[LONGEST_AXIS * (COLXCHG_MAX_RANK + 2)], *at = settings;
+  char settings[LONGEST_AXIS * (COLXCHG_MAX_RANK + 2)], *at = stpcpy(settings, "{\"shape\":[");
   const int axes = view->rank - 1;
   int places[COLXCHG_MAX_RANK] = {0};
   bool permuted = false;
@@ -172,7 +162,7 @@ static colxchg_status write_tensor_metadata(struct work *work, const struct stri
                   axis, view->shape[axis]);
     places[axis - 1] = i;
     permuted |= axis != i + 1;
-    at += snprintf(at, LONGEST_AXIS, "%s%" PRId64, i ? "," : "{\"shape\":[", view->shape[axis]);
+    at += snprintf(at, LONGEST_AXIS, "%s%" PRId64, i ? "," : "", view->shape[axis]);
   }
   for (int i = 0; permuted && i < axes; i++)
     at += snprintf(at, LONGEST_AXIS, "%s%d", i ? "," : "],\"permutation\":[", places[i]);
@@ -195,6 +185,6 @@ colxchg_status tensor_type_write(struct work *work, const struct strided *view, 
   struct type *values = NULL;
   snprintf(format, sizeof format, "+w:%" PRId64, size);
   TRY(write_values(work, view, "item", &values));
-  if (view->rank > 2) TRY(write_tensor_metadata(work, view, order, &field.metadata));
+  if (view->rank > 2) TRY(tensor_type_metadata(work, view, order, &field.metadata));
   return type_new(work, field, 1, &values, NULL, out);
 }

@@ -3,6 +3,7 @@
 
 #include "column/move.h"
 #include "column/stage.h"
+#include "convert/extension_storage.h"
 #include "convert/fill.h"
 #include "convert/nest_measure.h"
 #include "copy/copy.h"
@@ -115,6 +116,13 @@ static colxchg_status announce(const struct conversion *conversion, colxchg_devi
   return COLXCHG_OK;
 }
 
+static colxchg_status read_type(struct work *work, colxchg_column **column, struct tensor_type *out,
+                                bool *out_copied) {
+  const struct path root = path_of_root((*column)->type);
+  TRY(storage_restore(work, &root, column, out_copied));
+  return tensor_type_read((*column)->type, out, work->error);
+}
+
 static colxchg_status convert(struct work *work, colxchg_column *column, colxchg_device target,
                               void *context, colxchg_column **out) {
   (void)context;
@@ -122,7 +130,9 @@ static colxchg_status convert(struct work *work, colxchg_column *column, colxchg
   conversion.work = work;
   conversion.map = MAP_VALUES;
   conversion.fill = NULL;
-  TRY(tensor_type_read(column->type, &conversion.type, work->error));
+  bool is_copy = false;
+  if (storage_differs(column->type)) TRY(move_prepare(work, &column, target));
+  TRY(read_type(work, &column, &conversion.type, &is_copy));
   if (work->options.fill) {
     conversion.fill = work_temporary(work, conversion.type.element_size, 1);
     if (!conversion.fill) return COLXCHG_OUT_OF_MEMORY;
@@ -148,7 +158,7 @@ static colxchg_status convert(struct work *work, colxchg_column *column, colxchg
   struct strided view;
   describe(&conversion.type, first_value(&conversion, nests->at), column->device, &view);
   view.base = (char *)nests->at->array->buffers[1];
-  TRY(column_of_tensor(work, &view, nests->at->array->memory, true, &column));
+  TRY(column_of_tensor(work, &view, nests->at->array->memory, !is_copy, &column));
   return reorders ? tensor_copy(work, column, target, out)
                   : column_move(work, column, target, false, out);
 }
@@ -160,8 +170,9 @@ colxchg_status column_to_tensor(struct work *work, colxchg_column *column, colxc
 }
 
 colxchg_status column_to_mask(struct work *work, colxchg_column *column, colxchg_column **out) {
-  struct conversion conversion = {.work = work, .column = column, .map = MAP_MASK};
-  TRY(tensor_type_read(column->type, &conversion.type, work->error));
+  struct conversion conversion = {.work = work, .map = MAP_MASK};
+  TRY(read_type(work, &column, &conversion.type, &(bool){false}));
+  conversion.column = column;
   conversion.type.dtype = DTYPE_BOOL;
   conversion.type.element_size = 1;
   TRY(nests_measure(work, column, NULLS_IGNORED, &conversion.type, &conversion.nests));

@@ -83,6 +83,7 @@ static colxchg_status between_gpus(struct work *work, struct copy *copy, colxchg
   TRY(split(work, copy, &second, COLXCHG_DEVICE_CPU));
   TRY(work_begin(&download, NULL, work->error));
   download.background = work->background;
+  download.borrows = true;
   const colxchg_status status = work_bind(&download, from, from);
   TRY(work_end(&download, status ? status : run(&download, copy, DEVICE_CPU, from)));
   return run(work, &second, to, DEVICE_CPU);
@@ -148,7 +149,7 @@ static colxchg_status with_views(const colxchg_view *dst, const colxchg_view *sr
   TRY(strided_from_view(src, prepare ? VIEW_NO_DATA : 0, "src", &source, error));
   TRY(copy_check(&destination, &source, error));
   TRY(work_begin(&work, options, error));
-  work.capturable = true;
+  work.capturable = work.borrows = true;
   if (device_is_oneapi(destination.device)) TRY(work_check_sycl_queue(&work, source.device));
   if (device_is_oneapi(source.device)) TRY(work_check_sycl_queue(&work, destination.device));
   return work_end(&work, (prepare ? prepare_views : copy_views)(&work, &destination, &source));

@@ -5,7 +5,7 @@
 
 #include "core/integer.h"
 
-static _Atomic int64_t counters[COLXCHG_COUNTER_HELD_BYTES + 1];
+static _Atomic int64_t counters[COLXCHG_COUNTER_ENDING_STREAMS + 1];
 
 void counter_add(int32_t counter, int64_t amount) {
   atomic_fetch_add_explicit(&counters[counter], amount, memory_order_relaxed);

@@ -7,10 +7,10 @@
 
 enum { LARGEST_SIZE = 4096, KNOWN_FLAGS = 2 * COLXCHG_FLAG_USM_HOST - 1 };
 
-colxchg_status options_copy(const void *options, size_t size, const char *type, void *out,
-                            colxchg_error *error) {
+colxchg_status options_copy(const void *options, size_t first_size, size_t size, const char *type,
+                            void *out, colxchg_error *error) {
   const uint32_t given = *(const uint32_t *)options;
-  if (given < size || given > LARGEST_SIZE)
+  if (given < first_size || given > LARGEST_SIZE)
     return FAIL(error, COLXCHG_INVALID, "options.size is %u; set it to sizeof(%s)", given, type);
   for (size_t i = size; i < given; i++)
     if (((const char *)options)[i])
@@ -18,7 +18,8 @@ colxchg_status options_copy(const void *options, size_t size, const char *type, 
                   "byte %zu of the options is set, and colxchg %s does not know it; zero it, or "
                   "upgrade the library",
                   i, colxchg_version_string());
-  memcpy(out, options, size);
+  memset(out, 0, size);
+  memcpy(out, options, given < size ? given : size);
   return COLXCHG_OK;
 }
 
@@ -26,7 +27,8 @@ colxchg_status options_read(const colxchg_options *options, colxchg_options *out
                             colxchg_error *error) {
   *out = (colxchg_options){.size = sizeof *out};
   if (!options) return COLXCHG_OK;
-  TRY(options_copy(options, sizeof *out, "colxchg_options", out, error));
+  TRY(options_copy(options, offsetof(colxchg_options, producer), sizeof *out, "colxchg_options",
+                   out, error));
   out->size = sizeof *out;
   if (out->copy < COLXCHG_COPY_IF_NEEDED || out->copy > COLXCHG_COPY_ALWAYS)
     return FAIL(error, COLXCHG_INVALID, "options.copy is %d; use a COLXCHG_COPY_ value", out->copy);

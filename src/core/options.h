@@ -8,6 +8,7 @@ enum { USM_FLAGS = COLXCHG_FLAG_USM_DEVICE | COLXCHG_FLAG_USM_SHARED | COLXCHG_F
 /* Fills `out` with the checked options; NULL gives the defaults. */
 colxchg_status options_read(const colxchg_options *options, colxchg_options *out,
                             colxchg_error *error);
-/* Copies any struct that starts with its size, of which this library knows `size` bytes. */
-colxchg_status options_copy(const void *options, size_t size, const char *type, void *out,
-                            colxchg_error *error);
+/* Copies any struct that starts with its size, of which this library knows `size` bytes and its
+ * first release had `first_size`. Fields that the caller's lacks are zero. */
+colxchg_status options_copy(const void *options, size_t first_size, size_t size, const char *type,
+                            void *out, colxchg_error *error);

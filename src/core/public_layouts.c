@@ -35,26 +35,36 @@ AT(colxchg_scalar, integer, 8);
 AT(colxchg_scalar, real, 16);
 AT(colxchg_scalar, bytes, 24);
 
-SIZE(colxchg_options, 48);
+SIZE(colxchg_producer, 32);
+AT(colxchg_producer, current_stream, 8);
+AT(colxchg_producer, will_write, 16);
+AT(colxchg_producer, release, 24);
+
+SIZE(colxchg_interrupt, 16);
+AT(colxchg_interrupt, is_requested, 8);
+
+SIZE(colxchg_options, 56);
 AT(colxchg_options, copy, 4);
 AT(colxchg_options, device, 8);
 AT(colxchg_options, flags, 16);
 AT(colxchg_options, stream, 24);
 AT(colxchg_options, allocator, 32);
 AT(colxchg_options, fill, 40);
+AT(colxchg_options, producer, 48);
 
 SIZE(colxchg_matrix_field, 32);
 AT(colxchg_matrix_field, fill, 8);
 AT(colxchg_matrix_field, categories, 16);
 AT(colxchg_matrix_field, reserved, 24);
 
-SIZE(colxchg_matrix_options, 40);
+SIZE(colxchg_matrix_options, 48);
 AT(colxchg_matrix_options, dtype, 4);
 AT(colxchg_matrix_options, order, 8);
 AT(colxchg_matrix_options, allow, 12);
 AT(colxchg_matrix_options, field_count, 16);
 AT(colxchg_matrix_options, fields, 24);
 AT(colxchg_matrix_options, into, 32);
+AT(colxchg_matrix_options, flags, 40);
 
 SIZE(colxchg_table_options, 32);
 AT(colxchg_table_options, nan_is_null, 4);

@@ -95,6 +95,13 @@ bool strided_is_dense(const struct strided *view) {
   return true;
 }
 
+char *strided_lowest(const struct strided *view) {
+  char *lowest = view->data;
+  for (int axis = 0; view->count && axis < view->rank; axis++)
+    lowest += smaller(view->strides[axis], 0) * (view->shape[axis] - 1) * view->element_size;
+  return lowest;
+}
+
 int64_t strided_span(const struct strided *view) {
   if (view->count == 0) return 0;
   int64_t elements = 1;

@@ -28,6 +28,7 @@ colxchg_status strided_from_view(const colxchg_view *view, int flags, const char
 void strided_make_dense(struct strided *view);
 /* Axes of extent 1 do not count, and a view of no elements is dense. */
 bool strided_is_dense(const struct strided *view);
+char *strided_lowest(const struct strided *view);
 /* The bytes from the lowest address touched to the highest. */
 int64_t strided_span(const struct strided *view);
 

@@ -9,6 +9,8 @@
 
 #include <colxchg/colxchg.h>
 
+#include "core/cpu_quota.h"
+#include "core/float_mode.h"
 #include "core/integer.h"
 
 enum {
@@ -40,6 +42,13 @@ static struct pool {
 
 static atomic_int chosen_count;
 
+/* It is read once, since that takes longer than a small copy. */
+static int64_t own_quota(void) {
+  static _Atomic int64_t quota;
+  if (!quota) quota = cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup");
+  return quota;
+}
+
 void colxchg_set_thread_count(int32_t count) {
   chosen_count = (int)smaller(larger(count, 0), MAX_THREADS);
 }
@@ -52,6 +61,7 @@ int32_t colxchg_thread_count(void) {
     cpu_set_t allowed;
     count = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed)
                                                                 : sysconf(_SC_NPROCESSORS_ONLN);
+    count = smaller(count, own_quota());
   }
   return (int32_t)smaller(larger(count, 1), MAX_THREADS);
 }
@@ -74,6 +84,7 @@ static void drain(struct loop *loop) {
 }
 
 static void *serve(void *unused) {
+  float_mode_set(FLOAT_MODE_DEFAULT);
   for (;;) {
     for (int i = 0; i < YIELDS_BEFORE_SLEEP && !pool.seats; i++) sched_yield();
     pthread_mutex_lock(&pool.mutex);

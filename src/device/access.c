@@ -5,6 +5,7 @@
 
 #include "core/counters.h"
 #include "core/integer.h"
+#include "device/producer.h"
 
 static void drop_memory(void *memory) { memory_release(memory); }
 
@@ -116,6 +117,23 @@ colxchg_status work_upload(struct work *work, const void *data, int64_t size, ch
   return work_transfer(work, *out, pinned, size);
 }
 
+/* The driver would wait for a transfer to pageable memory where no interrupt reaches. So a small
+ * one lands in pinned memory, and a large one starts once the stream is idle. */
+static colxchg_status download(struct work *work, void *to, const void *from, int64_t size) {
+  enum { LARGEST_PINNED = 4096 };
+  char *pinned = NULL;
+  if (size > LARGEST_PINNED) {
+    TRY(work_synchronize(work));
+    TRY(work_transfer(work, to, from, size));
+    return work_finish(work, work->error);
+  }
+  TRY(work_scratch(work, COLXCHG_DEVICE_CUDA_HOST, size, &pinned));
+  TRY(work_transfer(work, pinned, from, size));
+  TRY(work_synchronize(work));
+  memcpy(to, pinned, (size_t)size);
+  return COLXCHG_OK;
+}
+
 colxchg_status work_fetch(struct work *work, colxchg_device device, void *to, const void *from,
                           int64_t size) {
   if (size == 0) return COLXCHG_OK;
@@ -124,10 +142,7 @@ colxchg_status work_fetch(struct work *work, colxchg_device device, void *to, co
     TRY(work_enter(work, device, &queue));
     return queue->backend->transfer(queue, to, from, size, work->error);
   }
-  if (!device_is_cpu(device)) {
-    TRY(work_transfer(work, to, from, size));
-    return work_synchronize(work);
-  }
+  if (!device_is_cpu(device)) return download(work, to, from, size);
   memcpy(to, from, (size_t)size);
   return COLXCHG_OK;
 }
@@ -154,7 +169,9 @@ static colxchg_status use(struct work *work, struct memory *memory, colxchg_devi
   struct event *last = NULL;
   TRY(work_last_write(work, memory, &last));
   if (last) TRY(wait_for(work, last, device));
-  return device_is_cpu(device) ? COLXCHG_OK : hold(work, (struct hold){memory, written, last});
+  if (device_is_cpu(device)) return COLXCHG_OK;
+  TRY(producer_precede(work, &memory->producer));
+  return hold(work, (struct hold){memory, written, last});
 }
 
 colxchg_status work_read(struct work *work, struct memory *memory, colxchg_device device) {
@@ -172,6 +189,9 @@ colxchg_status work_adopt_writes(struct work *work, struct memory *memory, colxc
 
 colxchg_status work_write(struct work *work, struct memory *memory, colxchg_device device) {
   TRY(use(work, memory, device, true));
+  TRY(producer_warn_of_write(work, &memory->producer));
+  /* Nothing else would keep a late write from overtaking that producer's next. */
+  work->borrows |= work->completes;
   if (device_is_cpu(memory->device)) return COLXCHG_OK;
   struct vector earlier = {0};
   colxchg_status status = pending_events(memory, &earlier, work->error);

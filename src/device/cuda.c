@@ -1,5 +1,6 @@
 /* The CUDA back end: contexts, streams and events. */
 #include "core/counters.h"
+#include "core/interrupt.h"
 #include "core/lock.h"
 #include "device/cuda_driver.h"
 #include "device/cuda_memory.h"
@@ -72,7 +73,11 @@ static colxchg_status transfer(struct queue *queue, void *to, const void *from, 
       "queue a transfer", error);
 }
 
+static bool is_idle(void *stream) { return driver.cuStreamQuery(stream) != CUDA_ERROR_NOT_READY; }
+
+/* The driver's own waits cannot be interrupted, so they only report the end of a poll. */
 static colxchg_status synchronize(struct queue *queue, colxchg_error *error) {
+  if (interrupt_is_set()) TRY(interrupt_poll(is_idle, queue->stream, error));
   return driver_check(driver.cuStreamSynchronize(queue->stream), "finish the work on the stream",
                       error);
 }
@@ -131,6 +136,13 @@ static colxchg_status record(struct queue *queue, struct event **out, colxchg_er
   return status;
 }
 
+/* After any error but "not ready", the work will never run. */
+static bool has_completed(void *handle) {
+  return driver.cuEventQuery(handle) != CUDA_ERROR_NOT_READY;
+}
+
+static bool is_done(struct event *event) { return has_completed(event->handle); }
+
 static colxchg_status wait_for(struct queue *queue, struct event *event, colxchg_error *error) {
   CUevent handle = *(CUevent *)event->slot;
   if (queue)
@@ -139,14 +151,11 @@ static colxchg_status wait_for(struct queue *queue, struct event *event, colxchg
   TRY(driver_load(error));
   CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
   driver.cuThreadExchangeStreamCaptureMode(&mode);
-  const CUresult result = driver.cuEventSynchronize(handle);
+  colxchg_status status =
+      interrupt_is_set() ? interrupt_poll(has_completed, handle, error) : COLXCHG_OK;
+  if (!status) status = driver_check(driver.cuEventSynchronize(handle), "wait for the data", error);
   driver.cuThreadExchangeStreamCaptureMode(&mode);
-  return driver_check(result, "wait for the data", error);
-}
-
-/* After any error but "not ready", the work will never run. */
-static bool is_done(struct event *event) {
-  return driver.cuEventQuery(event->handle) != CUDA_ERROR_NOT_READY;
+  return status;
 }
 
 const struct backend cuda_backend = {.count = count,

@@ -117,38 +117,42 @@ static colxchg_status fence_parked(int32_t id, bool all, colxchg_error *error) {
   return status;
 }
 
-static void sweep(struct queue *queue, bool wait) {
+/* After an interrupt, the fences that are left are only asked. */
+static colxchg_status sweep(struct queue *queue, bool wait, colxchg_error *error) {
   const struct event *asked = NULL;
-  bool done = false;
+  bool done = false, interrupted = false;
   for (struct block *block = take_all(queue->id, FENCED, 0, 0), *next = NULL; block; block = next) {
     next = block->next;
     /* Blocks of one fence lie together. */
-    if (block->fence != asked)
-      done = (wait ? driver.cuEventSynchronize : driver.cuEventQuery)(block->fence->handle) !=
-             CUDA_ERROR_NOT_READY;
+    if (block->fence != asked) {
+      if (wait && !interrupted)
+        interrupted = cuda_backend.wait(NULL, block->fence, error) == COLXCHG_INTERRUPTED;
+      done = cuda_backend.is_done(block->fence);
+    }
     asked = next && next->fence == block->fence ? block->fence : NULL;
     if (done) event_release(block->fence);
     shelve(block, done ? IDLE : FENCED);
   }
   give_back(queue, take_all(queue->id, RETURNING, 0, 0));
+  return interrupted ? COLXCHG_INTERRUPTED : COLXCHG_OK;
 }
 
 colxchg_status cuda_reclaim(struct queue *queue, bool wait, colxchg_error *error) {
   TRY(fence_parked(queue->id, wait, error));
   if (!wait) return COLXCHG_OK;
-  sweep(queue, true);
+  TRY(sweep(queue, true, error));
   give_back(queue, take_all(queue->id, IDLE, 0, 0));
-  TRY(driver_check(driver.cuStreamSynchronize(queue->stream), "finish freeing memory", error));
+  TRY(cuda_backend.synchronize(queue, error));
   CUmemoryPool pool = gpu_find(queue->id)->pool;
   return pool ? driver_check(driver.cuMemPoolTrimTo(pool, 0), "trim its pool", error) : COLXCHG_OK;
 }
 
 void cuda_settle(struct queue *queue) {
-  sweep(queue, false);
+  sweep(queue, false, NULL);
   lock_acquire();
   const bool over = shelves[queue->id][FENCED].bytes >= FENCE_BYTES;
   lock_release();
-  if (over) sweep(queue, true);
+  if (over) sweep(queue, true, NULL);
 }
 
 static CUresult allocate_new(struct queue *queue, int32_t type, int64_t size, void **out) {
@@ -170,7 +174,7 @@ static CUresult allocate_new(struct queue *queue, int32_t type, int64_t size, vo
 
 colxchg_status cuda_allocate(struct queue *queue, int32_t type, int64_t size, struct block **out,
                              colxchg_error *error) {
-  sweep(queue, false);
+  sweep(queue, false, NULL);
   if (!is_pooled(type, queue->id)) {
     const int64_t power = INT64_C(1) << (63 - __builtin_clzll((uint64_t)size));
     size = round_up(size, larger(power / SIZES_PER_DOUBLING, SMALLEST_KEPT_BLOCK));

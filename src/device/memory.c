@@ -20,6 +20,7 @@ void memory_release(struct memory *memory) {
                            (uint64_t)memory->size);
   else if (memory->release)
     memory->release(memory->context);
+  if (memory->producer.release) memory->producer.release(memory->producer.context);
   heap_free(memory);
 }
 

@@ -20,6 +20,8 @@ struct memory {
   colxchg_allocator allocator;
   void (*release)(void *context);
   void *context;
+
+  colxchg_producer producer; /* zero if none was given */
 };
 
 /* Both accept NULL. The last release may run a producer's callback, so no lock may be held. */

@@ -96,22 +96,24 @@ static struct pending *unlink_done(struct pending *done, int64_t patience) {
   return done;
 }
 
-struct pending *pending_take_done(bool wait_for_all) {
+colxchg_status pending_take_done(bool wait_for_all, struct pending **out, colxchg_error *error) {
+  bool interrupted = false;
   lock_acquire();
   struct pending *done = unlink_done(NULL, UNFINISHED_TO_ASK);
   /* Other threads may add entries meanwhile; those are theirs to wait for. */
-  for (int64_t rounds = entries; rounds > 0 && oldest; rounds--) {
+  for (int64_t rounds = entries; rounds > 0 && oldest && !interrupted; rounds--) {
     struct event *event = event_retain(wait_for_all ? oldest->event : over_limit());
     if (!event) break;
     lock_release();
-    event->backend->wait(NULL, event, NULL);
+    interrupted = event->backend->wait(NULL, event, error) == COLXCHG_INTERRUPTED;
     event_release(event);
     lock_acquire();
     done =
         unlink_done(done, wait_for_all || entries > MOST_ENTRIES ? UNFINISHED_TO_ASK : INT64_MAX);
   }
   lock_release();
-  return done;
+  *out = done;
+  return interrupted ? COLXCHG_INTERRUPTED : COLXCHG_OK;
 }
 
 void pending_release(struct pending *done) {

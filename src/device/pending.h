@@ -19,7 +19,7 @@ colxchg_status pending_events(const struct memory *memory, struct vector *events
 
 struct pending;
 /* Takes out the work that is done. It first waits for all of it if asked, and otherwise for as much
- * as brings the rest within the limits. */
-struct pending *pending_take_done(bool wait_for_all);
+ * as brings the rest within the limits. `out` is set after an interrupt too. */
+colxchg_status pending_take_done(bool wait_for_all, struct pending **out, colxchg_error *error);
 /* Drops the holds of that work, which may run producers' callbacks. */
 void pending_release(struct pending *done);

@@ -5,8 +5,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "core/float_mode.h"
 #include "core/integer.h"
 #include "core/options.h"
+#include "device/producer.h"
 
 enum { FIRST_SLAB = 1 << 10, LARGEST_SLAB = 64 << 10 };
 
@@ -18,6 +20,8 @@ colxchg_status work_begin(struct work *work, const colxchg_options *options, col
   const bool is_sycl = work->options.flags & COLXCHG_FLAG_SYCL_QUEUE;
   (is_sycl ? &work->sycl : &work->queue)->stream = work->options.stream;
   work->sycl.usm_kind = work->options.flags & USM_FLAGS;
+  work->callers_float_mode = float_mode_get();
+  if (work->callers_float_mode != FLOAT_MODE_DEFAULT) float_mode_set(FLOAT_MODE_DEFAULT);
   return COLXCHG_OK;
 }
 
@@ -45,6 +49,7 @@ static colxchg_status publish(struct work *work) {
   TRY(work_record(work, &work->queue, &event));
   for (const struct hold *hold = holds; hold < holds + work->holds.count; hold++)
     if (hold->written) TRY(work_install(work, hold->memory, hold->after, &event));
+  TRY(producers_follow(work, event));
   return pending_add(event, holds, work->holds.count, work->error);
 }
 
@@ -67,9 +72,16 @@ colxchg_status work_commit(struct work *work, colxchg_status status) {
     if (!status) status = publish_usm(work);
     vector_free(&work->new_usm);
   }
-  if (work->busy && !status && work->holds.count) status = publish(work);
-  if (work->busy && status && work->queue.guarded)
-    work->queue.backend->synchronize(&work->queue, NULL);
+  bool is_published = false;
+  if (work->busy && work->holds.count &&
+      (!status || (status == COLXCHG_INTERRUPTED && !work->borrows))) {
+    const colxchg_status published = publish(work);
+    is_published = !published;
+    if (!status) status = published;
+  }
+  if (is_published && !status && work->completes) status = work_synchronize(work);
+  if (work->busy && status && work->queue.guarded && (!is_published || work->borrows))
+    work_finish(work, NULL);
   work->busy = false;
   work->holds.count = 0;
   return status;
@@ -78,11 +90,13 @@ colxchg_status work_commit(struct work *work, colxchg_status status) {
 colxchg_status work_end(struct work *work, colxchg_status status) {
   status = work_commit(work, status);
   if (work->queue.backend) work->queue.backend->leave(&work->queue);
+  if (work->callers_float_mode != FLOAT_MODE_DEFAULT) float_mode_set(work->callers_float_mode);
   const struct kept *more = work->more_kept.items;
   for (int64_t i = work->more_kept.count - 1; i >= 0; i--) more[i].release(more[i].object);
   for (int i = work->kept_count - 1; i >= 0; i--) work->kept[i].release(work->kept[i].object);
   if (more) vector_free(&work->more_kept);
   if (work->holds.items) vector_free(&work->holds);
+  if (work->producer_streams.items) vector_free(&work->producer_streams);
   return status;
 }
 
@@ -133,13 +147,15 @@ colxchg_status work_may_copy(struct work *work, int32_t reason, const char *form
 }
 
 colxchg_status work_collect(struct work *work, bool wait) {
-  struct pending *done = pending_take_done(wait);
-  if (!done) return COLXCHG_OK;
+  struct pending *done = NULL;
+  const colxchg_status status = pending_take_done(wait, &done, work->error);
+  if (!done) return status;
   /* A producer's callback runs in the caller's own context, and may change it. */
   const struct backend *backend = work->queue.backend;
   const colxchg_device device = {COLXCHG_DEVICE_CUDA, work->queue.id};
   backend->leave(&work->queue);
   pending_release(done);
+  TRY(status);
   TRY(backend->enter(&work->queue, device, work->error));
   return work_guard(work);
 }
@@ -201,6 +217,14 @@ colxchg_status work_synchronize(struct work *work) {
   TRY(work->queue.backend->synchronize(&work->queue, work->error));
   work->busy = false;
   return COLXCHG_OK;
+}
+
+colxchg_status work_finish(struct work *work, colxchg_error *error) {
+  const colxchg_interrupt *interrupt = colxchg_set_interrupt(NULL);
+  const colxchg_status status = work->queue.backend->synchronize(&work->queue, error);
+  colxchg_set_interrupt(interrupt);
+  if (!status) work->busy = false;
+  return status;
 }
 
 colxchg_status work_record(struct work *work, struct queue *queue, struct event **out) {

@@ -22,12 +22,16 @@ struct work {
   bool busy;          /* something was queued since the stream was last known to be idle */
   bool capturable;    /* may go on under graph capture, while it only launches and transfers */
   bool background;    /* on a thread of ours, where no release may run and no fence be set */
+  bool borrows;       /* it touches memory that it cannot keep alive after a failure */
+  bool completes;     /* it touches memory of a producer whose stream is unknown */
   bool copied;        /* work_may_copy has agreed to a copy */
-  colxchg_explanation *probe; /* if set, work_may_copy stops the call and reports here */
-  struct vector holds;        /* of struct hold */
-  struct vector new_usm;      /* of struct memory *: the results on oneAPI */
-  char *slab;                 /* where the next temporary goes */
+  colxchg_explanation *probe;     /* if set, work_may_copy stops the call and reports here */
+  struct vector holds;            /* of struct hold */
+  struct vector new_usm;          /* of struct memory *: the results on oneAPI */
+  struct vector producer_streams; /* of void *: those that must wait for the work */
+  char *slab;                     /* where the next temporary goes */
   int64_t slab_room, slab_size;
+  uint64_t callers_float_mode;
   int kept_count;
   struct kept kept[KEPT_INLINE];
   struct vector more_kept;
@@ -36,7 +40,8 @@ struct work {
 /* After a failure there is nothing to end. */
 colxchg_status work_begin(struct work *work, const colxchg_options *options, colxchg_error *error);
 /* Closes the device work. On success, what was written is ready after it, and all that it touches
- * outlives it. On failure it is waited for, since the caller still owns its input. */
+ * outlives it. On failure it is waited for, since the caller still owns its input; after an
+ * interrupt, only if it `borrows` that. */
 colxchg_status work_commit(struct work *work, colxchg_status status);
 /* Commits, drops what the work made, and returns the final status. */
 colxchg_status work_end(struct work *work, colxchg_status status);
@@ -62,6 +67,8 @@ colxchg_status work_check_sycl_queue(const struct work *work, colxchg_device oth
 colxchg_status work_guard(struct work *work);
 colxchg_status work_transfer(struct work *work, void *to, const void *from, int64_t size);
 colxchg_status work_synchronize(struct work *work);
+/* The same for a guarded work, but no interrupt ends it. */
+colxchg_status work_finish(struct work *work, colxchg_error *error);
 /* Both events belong to the work. The last write's may be NULL. */
 colxchg_status work_last_write(struct work *work, struct memory *memory, struct event **out);
 colxchg_status work_record(struct work *work, struct queue *queue, struct event **out);

@@ -53,6 +53,20 @@ PyObject *capsule_new(enum capsule_kind kind, void **out) {
   return capsule;
 }
 
+static void release_schema(struct ArrowSchema *schema) { schema->release = NULL; }
+static void release_array(struct ArrowArray *array) { array->release = NULL; }
+
+PyObject *export_nothing(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+  void *schema = NULL, *array = NULL;
+  PyObject *pair =
+      Py_BuildValue("NN", capsule_new(CAPSULE_SCHEMA, &schema), capsule_new(CAPSULE_ARRAY, &array));
+  if (!pair || !schema || !array) return NULL;
+  *(struct ArrowSchema *)schema =
+      (struct ArrowSchema){"n", "", .flags = ARROW_FLAG_NULLABLE, .release = release_schema};
+  ((struct ArrowArray *)array)->release = release_array;
+  return pair;
+}
+
 PyObject *handle_export_schema(PyObject *self, PyObject *Py_UNUSED(unused)) {
   const struct handle *handle = (struct handle *)self;
   void *schema = NULL;
@@ -80,7 +94,7 @@ PyObject *handle_export_array(PyObject *self, PyObject *args) {
   void *schema = NULL, *array = NULL;
   struct call call;
   if (!PyArg_ParseTuple(args, "pK", &device, &flags) ||
-      !call_begin(&call, handle, NULL, NULL, NULL))
+      !call_begin(&call, handle, NULL, NULL, NULL) || !call_follow(&call, handle->column))
     return NULL;
   call.options.flags = flags;
   PyObject *pair =
@@ -100,19 +114,4 @@ PyObject *handle_export_array(PyObject *self, PyObject *args) {
   if (!status) return pair;
   Py_DECREF(pair);
   return call_fail(&call.error, status);
-}
-
-static PyObject *outline(const struct ArrowSchema *schema) {
-  const int64_t count = schema->dictionary ? 1 : schema->n_children;
-  PyObject *branches = PyList_New(count);
-  for (int64_t i = 0; branches && i < count; i++) {
-    PyObject *branch = outline(schema->dictionary ? schema->dictionary : schema->children[i]);
-    if (!branch || PyList_SetItem(branches, i, branch)) Py_CLEAR(branches);
-  }
-  return Py_BuildValue("sN", schema->dictionary ? "dictionary" : schema->format, branches);
-}
-
-PyObject *schema_outline(PyObject *Py_UNUSED(module), PyObject *capsule) {
-  const struct ArrowSchema *schema = PyCapsule_GetPointer(capsule, capsule_names[CAPSULE_SCHEMA]);
-  return schema ? outline(schema) : NULL;
 }

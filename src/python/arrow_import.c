@@ -61,7 +61,7 @@ static colxchg_stream *open_capsule(PyObject *capsule) {
   }
   WITHOUT_GIL(status = plain ? colxchg_stream_from_arrow(plain, &stream, &error)
                              : colxchg_stream_from_arrow_device(on_device, &stream, &error));
-  if (status) call_fail(&error, status);
+  if (status) stream_fail(&error, status);
   return stream;
 }
 
@@ -83,17 +83,21 @@ static PyObject *from_stream(PyObject *object, struct call *call) {
               "or their device forms (tensors go to from_dlpack)");
   colxchg_column *column = NULL;
   if (!stream) return NULL;
-  PyThreadState *thread = PyEval_SaveThread();
+  struct pause pause;
+  pause_begin(&pause);
   const colxchg_status status =
       colxchg_stream_collect(stream, &call->options, &column, &call->error);
   colxchg_stream_release(stream);
-  PyEval_RestoreThread(thread);
-  return call_finish(call, status, column, NULL);
+  pause_end(&pause);
+  if (!status && !PyErr_Occurred()) return handle_wrap(column, NULL);
+  KEEPING_EXCEPTION(colxchg_column_release(column));
+  return stream_fail(&call->error, status);
 }
 
 static PyObject *from_column(const struct handle *handle, struct call *call) {
   colxchg_column *column = NULL;
   colxchg_status status = COLXCHG_OK;
+  if (!call_follow(call, handle->column)) return NULL;
   WITHOUT_GIL(status =
                   colxchg_from_chunks(1, &handle->column, &call->options, &column, &call->error));
   return call_finish(call, status, column, NULL);
@@ -109,6 +113,16 @@ static bool may_try_stream(PyObject *object) {
   return offers;
 }
 
+/* The package reads the tables of other libraries, and gives None for any other object. */
+static PyObject *from_table(PyObject *object, PyObject *const *values, struct call *call) {
+  PyObject *result = PyObject_CallFunctionObjArgs(
+      package.import_table, object, values[0] ? values[0] : Py_None,
+      values[1] ? values[1] : Py_None, values[2] ? values[2] : Py_None, NULL);
+  if (result != Py_None) return result;
+  Py_DECREF(result);
+  return PyTuple_CheckExact(object) ? from_pair(object, call) : from_stream(object, call);
+}
+
 static PyObject *from_arrow(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count,
                             PyObject *given) {
   PyObject *const keys[] = {names.device, names.copy, names.stream, NULL};
@@ -119,11 +133,13 @@ static PyObject *from_arrow(PyObject *Py_UNUSED(module), PyObject *const *args, 
   const struct handle *handle = handle_of(object);
   if (!call_begin(&call, handle, values[0], values[1], values[2])) return NULL;
   if (handle) return from_column(handle, &call);
-  if (PyTuple_CheckExact(object)) return from_pair(object, &call);
+  if (PyTuple_CheckExact(object) && PyTuple_Size(object) &&
+      PyCapsule_CheckExact(PyTuple_GetItem(object, 0)))
+    return from_pair(object, &call);
   colxchg_column *numbers = pyarrow_import_numbers(object, &call);
   if (numbers) return handle_wrap(numbers, NULL);
   PyObject *pair = call_either(object, names.__arrow_c_device_array__, names.__arrow_c_array__);
-  if (!pair) return may_try_stream(object) ? from_stream(object, &call) : NULL;
+  if (!pair) return may_try_stream(object) ? from_table(object, values, &call) : NULL;
   PyObject *result = from_pair(pair, &call);
   KEEPING_EXCEPTION(Py_DECREF(pair));
   return result;
@@ -136,7 +152,9 @@ bool arrow_import_init(PyObject *module) {
        "Arrow data as a read-only Column that shares its memory.\n\n"
        "`obj` offers Arrow's array, device or stream capsules, or is such a capsule or pair. A\n"
        "stream is read to its end, and its batches become the chunks. `device` moves the data, on\n"
-       "`stream`. `copy` is True (always), False (never) or None (if needed)."},
+       "`stream`. `copy` is True (always), False (never) or None (if needed).\n\n"
+       "It also takes a Polars LazyFrame, a pyarrow.dataset, a Hugging Face Dataset, a mapping of\n"
+       "columns, and any iterable of record batches."},
       {NULL}};
   return PyModule_AddFunctions(module, functions) == 0;
 }

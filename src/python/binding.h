@@ -25,13 +25,20 @@ PyAPI_FUNC(PyObject *)
   X(__arrow_c_array__) X(__arrow_c_device_array__) \
   X(__arrow_c_stream__) X(__arrow_c_device_stream__) \
   X(requires_grad) X(is_neg) X(is_conj) X(resolve_neg) X(resolve_conj) \
-  X(recordmask) X(pyarrow) X(_export_to_c) X(sycl_queue) X(wait)
+  X(recordmask) X(pyarrow) X(_export_to_c) X(sycl_queue) X(wait) \
+  X(__cuda_array_interface__) X(_worker_info)
 /* clang-format on */
 #define DECLARE_NAME(name) PyObject *name;
-extern struct names { NAMES(DECLARE_NAME) } names;
+extern struct names {
+  NAMES(DECLARE_NAME)
+  PyObject *worker_module;
+} names;
 
 /* What the package supplies: the parts that are better said in Python. */
-extern struct package { PyObject *parse_device, *parse_stream, *import_interface; } package;
+extern struct package {
+  PyObject *parse_device, *parse_stream, *import_interface, *import_array, *import_table;
+  PyObject *current_stream, *will_write;
+} package;
 
 /* Py_RETURN_NONE, as newer headers define it, takes no reference, which 3.11 needs. */
 static inline PyObject *none(void) { return Py_NewRef(Py_None); }
@@ -44,7 +51,7 @@ struct handle {
   colxchg_column *column;
   int copy;
   unsigned long long flags;
-  PyObject *fill;         /* NULL, or an int, a float or bytes */
+  PyObject *fill;         /* NULL, or bytes or a number, as parse_fill gives them */
   colxchg_lookup *lookup; /* NULL until a compiled function needs it */
   PyObject *lookup_type;  /* NULL, or its type in Numba */
 };
@@ -66,7 +73,8 @@ struct call {
   colxchg_options options;
   colxchg_scalar fill;
   bool has_stream;
-  PyObject *sycl_queue; /* the stream, if it is one of dpctl's queues; borrowed */
+  bool has_named_stream; /* by the caller, who thus answers for a producer that names none */
+  PyObject *sycl_queue;  /* the stream, if it is one of dpctl's queues; borrowed */
   colxchg_error error;
 };
 
@@ -74,7 +82,7 @@ struct call {
 bool call_begin(struct call *call, const struct handle *source, PyObject *device, PyObject *copy,
                 PyObject *stream);
 bool call_set_stream(struct call *call, PyObject *stream);
-/* Raises the exception for a status, and returns NULL. */
+/* Raises the exception for a status, unless a callback has raised one, and returns NULL. */
 PyObject *call_fail(const colxchg_error *error, colxchg_status status);
 /* The same with one type of exception for every status but a lack of memory. */
 PyObject *call_fail_as(PyObject *type, const colxchg_error *error, colxchg_status status);
@@ -94,16 +102,39 @@ bool has_attribute(PyObject *object, PyObject *name, bool *out);
 PyObject *call_method(PyObject *object, PyObject *name);
 PyObject *refuse_type(PyObject *object, const char *wanted);
 
-static inline PyThreadState *gil_drop_if(bool drop) { return drop ? PyEval_SaveThread() : NULL; }
-static inline void gil_restore(PyThreadState *thread) {
-  if (thread) PyEval_RestoreThread(thread);
-}
+/* A call into the library without the GIL. Its waits run Python's signal handlers, and what they or
+ * its callbacks raise is kept until it returns. */
+struct pause {
+  PyThreadState *thread; /* NULL if the GIL was not held */
+  PyGILState_STATE state;
+  struct pause *outer;
+  colxchg_interrupt interrupt;
+  const colxchg_interrupt *outer_interrupt;
+  bool is_impatient; /* its first long wait is interrupted, with no exception */
+  PyObject *raised;
+};
+
+/* `pause_end` sets the exception that was kept, so the call's status is a failure then. */
+void pause_begin(struct pause *pause);
+void pause_end(struct pause *pause);
+/* The same for a consumer's call, with or without the GIL. The exception is raised as soon as the
+ * main thread runs Python code again. */
+void pause_begin_foreign(struct pause *pause);
+void pause_end_foreign(struct pause *pause);
+/* In a callback, with the GIL: moves the exception that is set to the thread's pause. False, with
+ * the exception left, if there is no pause. */
+bool pause_keep_exception(void);
+/* Takes the exception that is set, and has it raised when Python code next runs. */
+void raise_later(void);
+void pause_init(void);
 
 #define WITHOUT_GIL_IF(condition, statement)                                                       \
   do {                                                                                             \
-    PyThreadState *thread_ = gil_drop_if(condition);                                               \
+    struct pause pause_;                                                                           \
+    const bool pauses_ = (condition);                                                              \
+    if (pauses_) pause_begin(&pause_);                                                             \
     statement;                                                                                     \
-    gil_restore(thread_);                                                                          \
+    if (pauses_) pause_end(&pause_);                                                               \
   } while (0)
 #define WITHOUT_GIL(statement) WITHOUT_GIL_IF(true, statement)
 
@@ -116,9 +147,33 @@ static inline void gil_restore(PyThreadState *thread) {
     if (type_) PyErr_Restore(type_, value_, trace_);                                               \
   } while (0)
 
+/* What a producer's type offers. */
+struct producer {
+  PyObject *type;
+  const DLPackExchangeAPI *table;
+  bool has_dlpack, has_interface;
+  bool is_masked;    /* as numpy.ma, whose export drops the mask */
+  bool is_numpy;     /* takes no stream, so its device need not be asked for */
+  bool is_lazy;      /* as PyTorch: a tensor may be negated, conjugated or tracked by a flag */
+  bool is_immutable; /* as JAX, which never writes to an array again */
+};
+
+bool producer_find(PyObject *type, struct producer *out);
+/* Has the call's next import tie its memory to `tensor`, through `storage`. That import must take a
+ * reference for it, and clear `options.producer`. */
+void producer_tie(struct call *call, PyObject *tensor, const struct producer *producer,
+                  colxchg_producer *storage);
+/* Unless it has one, gives the call the stream on which the tensor's library now works. */
+bool call_follow_tensor(struct call *call, PyObject *tensor, int32_t gpu);
+/* The same for the tensor whose memory a column shares, if the call runs on its GPU. */
+bool call_follow(struct call *call, const colxchg_column *column);
+/* The destination's stream comes first, and its device decides whether the source's can serve. */
+bool call_follow_both(struct call *call, const colxchg_column *dst, const colxchg_column *src);
+/* Gives back a reference, on any thread. Once the interpreter has ended, its objects are left. */
+void release_object(void *object);
+
 bool tensor_import_init(PyObject *module);
-/* Any tensor as a column. If its producer's exchange table names a CUDA stream, that becomes the
- * call's. */
+/* Any tensor as a column. If its producer names a CUDA stream, that becomes the call's. */
 colxchg_column *tensor_import(PyObject *object, struct call *call);
 bool buffer_init(PyObject *module);
 colxchg_column *buffer_import(PyObject *object, struct call *call);
@@ -144,17 +199,31 @@ enum capsule_kind {
 extern const char *const capsule_names[];
 /* A capsule around a zeroed, and so released, struct, whose address is written to `out`. */
 PyObject *capsule_new(enum capsule_kind kind, void **out);
+/* The capsules of an empty array of the null type. */
+PyObject *export_nothing(PyObject *module, PyObject *unused);
 PyObject *handle_export_schema(PyObject *self, PyObject *unused);
 PyObject *handle_export_array(PyObject *self, PyObject *args);
 /* The type in a live schema capsule of ours, as nested pairs of a format and its branches. */
 PyObject *schema_outline(PyObject *module, PyObject *capsule);
 
+/* The fields of the record that a schema capsule describes; None where that cannot be told. */
+PyObject *schema_field_count(PyObject *module, PyObject *capsule);
+/* What tells a table's columns that were pandas' index: its metadata, and their usual names. */
+PyObject *schema_pandas_index(PyObject *module, PyObject *capsule);
+
 bool reader_init(PyObject *module);
+/* Raises the failure of a stream. A producer that Ctrl-C has stopped can only say so in its text.
+ */
+PyObject *stream_fail(const colxchg_error *error, colxchg_status status);
+PyObject *iterator_export(PyObject *module, PyObject *args);
 void stream_guard_init(void);
 /* Exports `stream`, taking it on success, so that a consumer may call it with or without the GIL.
  */
 PyObject *stream_guard_export(colxchg_stream *stream, struct call *call, bool on_device,
                               bool has_thread);
-PyObject *stream_guard_stop_threads(PyObject *module, PyObject *unused);
+PyObject *stream_guard_stop_threads(PyObject *module, PyObject *is_impatient);
+
+/* Drops the default thread count to 1, once the process is a worker of PyTorch's DataLoader. */
+void threads_follow_worker(void);
 
 extern PyMethodDef copy_functions[], lookup_functions[], matrix_functions[], runtime_functions[];

@@ -14,13 +14,6 @@ static void release_buffer(void *context) {
   free(context);
 }
 
-static void release_object(void *context) {
-  if (!Py_IsInitialized()) return;
-  const PyGILState_STATE state = PyGILState_Ensure();
-  Py_DECREF((PyObject *)context);
-  PyGILState_Release(state);
-}
-
 static bool read_dtype(const Py_buffer *buffer, colxchg_dtype *out) {
   static const char *const letters[] = {[COLXCHG_DTYPE_INT] = "bhilqn",
                                         [COLXCHG_DTYPE_UINT] = "BHILQNc",
@@ -109,6 +102,11 @@ static PyObject *from_address(PyObject *Py_UNUSED(module), PyObject *args) {
   if (read_only) call.options.flags |= COLXCHG_FLAG_READ_ONLY;
   colxchg_column *column = NULL;
   colxchg_status status = COLXCHG_OK;
+  colxchg_producer tie;
+  const struct producer producer = {.has_interface = true};
+  if (view.device.type != COLXCHG_DEVICE_CPU) producer_tie(&call, owner, &producer, &tie);
+  /* The memory's own reference outlasts every use of the tie. */
+  tie.release = NULL;
   Py_INCREF(owner);
   WITHOUT_GIL(status = colxchg_from_view(&view, release_object, owner, &call.options, &column,
                                          &call.error));

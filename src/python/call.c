@@ -89,9 +89,20 @@ bool call_set_stream(struct call *call, PyObject *stream) {
     call->options.flags |= COLXCHG_FLAG_NO_SYNC;
   else if (value > 1)
     call->options.stream = PyLong_AsVoidPtr(number);
-  call->has_stream = true;
+  call->has_stream = call->has_named_stream = true;
   Py_XDECREF(parsed);
   return !PyErr_Occurred();
+}
+
+/* A number that no double holds, with the side of its nearest on which it lies. */
+static bool read_inexact(PyObject *fill, colxchg_scalar *out) {
+  PyObject *nearest = PyNumber_Float(fill);
+  const int is_above = nearest ? PyObject_RichCompareBool(fill, nearest, Py_GT) : -1;
+  if (is_above >= 0)
+    *out = (colxchg_scalar){COLXCHG_SCALAR_ROUNDED, .integer = is_above ? 1 : -1,
+                            .real = PyFloat_AsDouble(nearest)};
+  Py_XDECREF(nearest);
+  return is_above >= 0;
 }
 
 static bool read_fill(PyObject *fill, colxchg_scalar *out) {
@@ -101,6 +112,8 @@ static bool read_fill(PyObject *fill, colxchg_scalar *out) {
                             .bytes = PyBytes_AsString(fill)};
   else if (PyFloat_Check(fill))
     *out = (colxchg_scalar){COLXCHG_SCALAR_FLOAT, .real = PyFloat_AsDouble(fill)};
+  else if (!PyLong_Check(fill))
+    return read_inexact(fill, out);
   else
     *out = (colxchg_scalar){COLXCHG_SCALAR_INT,
                             .integer = PyLong_AsLongLongAndOverflow(fill, &overflow)};
@@ -113,7 +126,7 @@ static bool read_fill(PyObject *fill, colxchg_scalar *out) {
 bool call_begin(struct call *call, const struct handle *source, PyObject *device, PyObject *copy,
                 PyObject *stream) {
   call->options = (colxchg_options){.size = sizeof call->options};
-  call->has_stream = false;
+  call->has_stream = call->has_named_stream = false;
   call->sycl_queue = NULL;
   if (source) {
     call->options.copy = source->copy;
@@ -136,6 +149,7 @@ bool call_stays_on_cpu(const struct call *call, int32_t device_type) {
 
 PyObject *call_fail(const colxchg_error *error, colxchg_status status) {
   PyObject *type = PyExc_RuntimeError;
+  if (PyErr_Occurred()) return NULL;
   if (status == COLXCHG_INVALID) type = PyExc_ValueError;
   if (status == COLXCHG_OUT_OF_MEMORY) type = PyExc_MemoryError;
   if (status == COLXCHG_UNSUPPORTED || status == COLXCHG_WOULD_COPY || status == COLXCHG_HAS_NULLS)
@@ -146,6 +160,7 @@ PyObject *call_fail(const colxchg_error *error, colxchg_status status) {
 }
 
 PyObject *call_fail_as(PyObject *type, const colxchg_error *error, colxchg_status status) {
+  if (PyErr_Occurred()) return NULL;
   return PyErr_Format(status == COLXCHG_OUT_OF_MEMORY ? PyExc_MemoryError : type, "%s",
                       error->message);
 }

@@ -141,7 +141,8 @@ static PyObject *derive(PyObject *self, PyObject *args, enum derivation kind) {
   struct call call;
   if (!(keeps_type ? PyArg_ParseTuple(args, "OOO", &device, &copy, &stream)
                    : PyArg_ParseTuple(args, "LOO", &number, &copy, &stream)) ||
-      !call_begin(&call, NULL, device, copy, stream))
+      !call_begin(&call, NULL, device, copy, stream) ||
+      (kind != CHILD && !call_follow(&call, column_of(self))))
     return NULL;
   WITHOUT_GIL(status = run_derivation(kind, column_of(self), number, &call, &out));
   return call_finish(&call, status, out, keeps_type ? (struct handle *)self : NULL);
@@ -174,13 +175,15 @@ static PyObject *await_ready(PyObject *self, PyObject *stream) {
 
 static PyObject *explain(PyObject *self, PyObject *args) {
   int target = 0;
+  unsigned long long flags = 0;
   PyObject *device = NULL, *copy = NULL, *stream = NULL;
   colxchg_explanation out;
   colxchg_status status = COLXCHG_OK;
   struct call call;
-  if (!PyArg_ParseTuple(args, "iOOO", &target, &device, &copy, &stream) ||
+  if (!PyArg_ParseTuple(args, "iKOOO", &target, &flags, &device, &copy, &stream) ||
       !call_begin(&call, (struct handle *)self, device, copy, stream))
     return NULL;
+  call.options.flags |= flags;
   WITHOUT_GIL(
       status = colxchg_column_explain(column_of(self), target, &call.options, &out, &call.error));
   if (status) return call_fail(&call.error, status);
@@ -231,6 +234,7 @@ GETTER(get_name, text_object, colxchg_column_name)
 GETTER(get_read_only, PyBool_FromLong, colxchg_column_is_read_only)
 GETTER(get_chunk_count, PyLong_FromLongLong, colxchg_column_chunk_count)
 GETTER(get_child_count, PyLong_FromLongLong, colxchg_column_child_count)
+GETTER(get_has_tensor_extension, PyBool_FromLong, colxchg_column_has_tensor_extension)
 GETTER(get_pointer, PyLong_FromVoidPtr, (void *))
 
 static PyGetSetDef properties[] = {
@@ -244,6 +248,7 @@ static PyGetSetDef properties[] = {
      "On oneAPI, 'device', 'shared' or 'host': the first of these that any of its memory is."},
     {"null_count", get_null_count, NULL,
      "The nulls of the outermost level. Blocks to count them if their number is unknown."},
+    {"_has_tensor_extension", get_has_tensor_extension},
     {"c_pointer", get_pointer, NULL,
      "The address of the colxchg_column, for ctypes and cffi. It is borrowed from this object."},
     {NULL}};
@@ -292,6 +297,7 @@ static colxchg_status compose(PyObject *columns, PyObject *labels, struct call *
       refuse_type(item, "a Column");
     PyObject *label = inputs[i] && labels && labels != Py_None ? PyTuple_GetItem(labels, i) : NULL;
     if (label) PyArg_Parse(label, "s", &texts[i]);
+    if (inputs[i] && !PyErr_Occurred()) call_follow(call, inputs[i]);
   }
   if (!PyErr_Occurred())
     WITHOUT_GIL(status =

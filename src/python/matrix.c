@@ -32,16 +32,16 @@ static colxchg_matrix_field *read_fields(PyObject *given, Py_ssize_t count) {
   return fields;
 }
 
-/* Takes the stream of a foreign destination, as `copy` does. */
-static bool import_destination(PyObject *object, struct call *call, colxchg_column **out) {
+/* It is ready after its own producer's stream, as in `copy`. */
+static bool import_destination(PyObject *object, const struct call *call, colxchg_column **out) {
   struct call own;
   if (handle_of(object)) colxchg_column_retain(*out = handle_of(object)->column);
   if (*out || object == Py_None) return true;
-  if (!call_begin(&own, NULL, NULL, Py_False, NULL) || !(*out = tensor_import(object, &own)))
-    return false;
-  if (!call->has_stream) call->options.stream = own.options.stream;
-  call->has_stream |= own.has_stream;
-  return true;
+  if (!call_begin(&own, NULL, NULL, Py_False, NULL)) return false;
+  own.has_named_stream = call->has_named_stream;
+  own.options.flags |= call->options.flags & COLXCHG_FLAG_NO_SYNC;
+  *out = tensor_import(object, &own);
+  return *out;
 }
 
 static PyObject *to_matrix(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -49,26 +49,23 @@ static PyObject *to_matrix(PyObject *Py_UNUSED(module), PyObject *args) {
   colxchg_matrix_options matrix = {.size = sizeof matrix};
   colxchg_matrix_field *fields = NULL;
   colxchg_column *made = NULL;
-  int is_mask = 0;
+  int is_mask = 0, nan_is_null = 0;
   struct call call;
-  if (!PyArg_ParseTuple(args, "O!p(bbH)iIOOOO", handle_type, &table, &is_mask, &matrix.dtype.code,
+  if (!PyArg_ParseTuple(args, "O!p(bbH)iIpOOOO", handle_type, &table, &is_mask, &matrix.dtype.code,
                         &matrix.dtype.bits, &matrix.dtype.lanes, &matrix.order, &matrix.allow,
-                        &chosen, &device, &out, &stream) ||
+                        &nan_is_null, &chosen, &device, &out, &stream) ||
       !call_begin(&call, (struct handle *)table, device, NULL, stream))
     return NULL;
   if (chosen != Py_None && ((matrix.field_count = PyTuple_Size(chosen)) < 0 ||
                             !(matrix.fields = fields = read_fields(chosen, matrix.field_count))))
     return NULL;
-  const bool imported = import_destination(out, &call, &matrix.into);
+  if (nan_is_null) matrix.flags = COLXCHG_MATRIX_NAN_IS_NULL;
+  const bool imported = import_destination(out, &call, &matrix.into) &&
+                        call_follow_both(&call, matrix.into, ((struct handle *)table)->column);
   colxchg_status status = COLXCHG_OK;
   if (imported)
     WITHOUT_GIL(status = (is_mask ? colxchg_to_matrix_mask : colxchg_to_matrix)(
                     ((struct handle *)table)->column, &matrix, &call.options, &made, &call.error));
-  if (made && matrix.into && !handle_of(out) && !call.has_stream) {
-    call.options.device = (colxchg_device){COLXCHG_DEVICE_CPU, 0};
-    WITHOUT_GIL(status = colxchg_column_wait(made, &call.options, &call.error));
-    if (status) colxchg_column_release(made);
-  }
   PyMem_Free(fields);
   KEEPING_EXCEPTION(colxchg_column_release(matrix.into));
   return imported ? call_finish(&call, status, made, NULL) : NULL;
@@ -94,7 +91,7 @@ static PyObject *from_matrix(PyObject *Py_UNUSED(module), PyObject *args) {
   struct call call;
   if (!PyArg_ParseTuple(args, "O&OO&pOOO", read_column, &matrix, &given, read_column, &table.mask,
                         &table.nan_is_null, &device, &copy, &stream) ||
-      !call_begin(&call, NULL, device, copy, stream))
+      !call_begin(&call, NULL, device, copy, stream) || !call_follow(&call, matrix))
     return NULL;
   if (given != Py_None) {
     if ((table.name_count = PyTuple_Size(given)) < 0) return NULL;
@@ -148,7 +145,7 @@ static PyObject *from_padded(PyObject *Py_UNUSED(module), PyObject *args) {
   colxchg_status status = COLXCHG_OK;
   if (!PyArg_ParseTuple(args, "O&O&OO", read_column, &values, read_column, &mask, &device,
                         &stream) ||
-      !call_begin(&call, NULL, device, NULL, stream))
+      !call_begin(&call, NULL, device, NULL, stream) || !call_follow(&call, values))
     return NULL;
   WITHOUT_GIL(status = colxchg_from_padded(values, mask, &call.options, &made, &call.error));
   return call_finish(&call, status, made, NULL);

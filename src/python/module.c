@@ -6,10 +6,11 @@ struct package package;
 
 static PyObject *configure(PyObject *Py_UNUSED(module), PyObject *args) {
   struct package given;
-  if (!PyArg_ParseTuple(args, "OOO", &given.parse_device, &given.parse_stream,
-                        &given.import_interface))
+  if (!PyArg_ParseTuple(args, "OOOOOOO", &given.parse_device, &given.parse_stream,
+                        &given.import_interface, &given.import_array, &given.import_table,
+                        &given.current_stream, &given.will_write))
     return NULL;
-  /* The tuple holds all three for the life of the process. */
+  /* The tuple holds them for the life of the process. */
   Py_INCREF(args);
   package = given;
   return none();
@@ -17,7 +18,8 @@ static PyObject *configure(PyObject *Py_UNUSED(module), PyObject *args) {
 
 static bool intern_names(void) {
 #define INTERN_NAME(name) (names.name = PyUnicode_InternFromString(#name)) &&
-  return NAMES(INTERN_NAME) true;
+  return NAMES(INTERN_NAME)(names.worker_module =
+                                PyUnicode_InternFromString("torch.utils.data._utils.worker"));
 }
 
 PyMODINIT_FUNC PyInit__native(void) {
@@ -25,6 +27,7 @@ PyMODINIT_FUNC PyInit__native(void) {
   static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "colxchg._native",
                                    "The binding to libcolxchg.", -1, functions};
   PyObject *module = PyModule_Create(&definition);
+  pause_init();
   stream_guard_init();
   if (module && !(intern_names() && handle_init(module) && tensor_import_init(module) &&
                   tensor_export_init() && buffer_init(module) && arrow_import_init(module) &&

@@ -13,14 +13,15 @@ static struct number_class {
 
 enum { CLASS_COUNT = sizeof classes / sizeof *classes };
 
-/* PyArrow is never imported for this: if it is not loaded, the object is not one of its arrays. */
+/* PyArrow is never imported for this: if it is not loaded, the object is not one of its arrays.
+ * Asking a lazy module for an attribute would load it, so its dictionary is read. */
 static void find_classes(void) {
   static bool found;
   PyObject *module = found ? NULL : PyDict_GetItem(PyImport_GetModuleDict(), names.pyarrow);
-  for (int i = 0; module && i < CLASS_COUNT; i++) {
-    classes[i].type = PyObject_GetAttrString(module, classes[i].name);
-    PyErr_Clear();
-    found = true;
+  for (int i = 0; module && PyModule_Check(module) && i < CLASS_COUNT; i++) {
+    classes[i].type = Py_XNewRef(PyDict_GetItemString(PyModule_GetDict(module), classes[i].name));
+    if (!classes[i].type) return;
+    found = i == CLASS_COUNT - 1;
   }
 }
 

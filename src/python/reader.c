@@ -1,12 +1,27 @@
 /* The library's stream as an object, beneath colxchg.Stream. */
 #include "binding.h"
 
+#include <string.h>
+
 struct reader {
   PyObject_HEAD
   colxchg_stream *stream; /* NULL once it is closed or exported */
   bool has_thread;
-  bool busy; /* a call is under way without the GIL */
+  bool busy;            /* a call is under way without the GIL */
+  bool was_interrupted; /* in its last read, so its producer may never return */
+  bool has_failed;
 };
+
+PyObject *stream_fail(const colxchg_error *error, colxchg_status status) {
+  static const char LAST_LINE[] = "\nKeyboardInterrupt\n";
+  if (PyErr_Occurred()) return NULL;
+  const size_t size = strlen(error->message), wanted = strlen(LAST_LINE);
+  if (status != COLXCHG_STREAM_FAILED || size < wanted ||
+      strcmp(error->message + size - wanted, LAST_LINE) != 0)
+    return call_fail(error, status);
+  PyErr_SetNone(PyExc_KeyboardInterrupt);
+  return NULL;
+}
 
 static bool is_idle(const struct reader *reader) {
   if (reader->busy)
@@ -38,7 +53,8 @@ static colxchg_stream *open_source(PyObject *source) {
     return arrow_open_stream(source,
                              "a Column, a stream capsule, or an object with __arrow_c_stream__ or "
                              "its device form (an array goes through from_arrow first)");
-  if (!call_begin(&call, handle, NULL, NULL, NULL)) return NULL;
+  if (!call_begin(&call, handle, NULL, NULL, NULL) || !call_follow(&call, handle->column))
+    return NULL;
   WITHOUT_GIL(status =
                   colxchg_stream_from_column(handle->column, &call.options, &stream, &call.error));
   if (status) call_fail(&call.error, status);
@@ -53,24 +69,47 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(
   return self;
 }
 
-static void release(struct reader *reader) {
+/* After Ctrl-C, a thread that is still in its producer is left to end the stream. */
+static bool release(struct reader *reader, bool is_impatient) {
   colxchg_stream *stream = reader->stream;
+  struct pause pause;
   reader->stream = NULL;
   /* Once the interpreter has ended, a thread that waits for the GIL could never be joined. */
-  if (stream && Py_IsInitialized()) WITHOUT_GIL(colxchg_stream_release(stream));
+  if (!stream || !Py_IsInitialized()) return true;
+  pause_begin(&pause);
+  pause.is_impatient = is_impatient || reader->was_interrupted;
+  colxchg_stream_release(stream);
+  pause_end(&pause);
+  return !PyErr_Occurred();
 }
 
 static void destroy(PyObject *self) {
   PyTypeObject *type = Py_TYPE(self);
-  KEEPING_EXCEPTION(release((struct reader *)self));
+  const bool is_impatient = PyErr_ExceptionMatches(PyExc_KeyboardInterrupt);
+  KEEPING_EXCEPTION(if (!release((struct reader *)self, is_impatient)) raise_later());
   PyObject_Free(self);
   Py_DECREF(type);
 }
 
-static PyObject *close_stream(PyObject *self, PyObject *Py_UNUSED(unused)) {
-  if (!is_idle((struct reader *)self)) return NULL;
-  release((struct reader *)self);
-  return none();
+static PyObject *close_stream(PyObject *self, PyObject *is_impatient) {
+  struct reader *reader = (struct reader *)self;
+  return is_idle(reader) && release(reader, is_impatient == Py_True) ? none() : NULL;
+}
+
+/* A signal that came during the read would be raised once it returns, and its result dropped. */
+static colxchg_column *unless_interrupted(struct reader *reader, colxchg_column *batches) {
+  reader->busy = true;
+  reader->was_interrupted = PyErr_CheckSignals() < 0;
+  reader->busy = false;
+  if (!reader->was_interrupted) return batches;
+  colxchg_error error;
+  const colxchg_status status = colxchg_stream_unread(reader->stream, batches, &error);
+  KEEPING_EXCEPTION(colxchg_column_release(batches));
+  if (!status) return NULL;
+  /* A stream that has lost batches must not be read on. */
+  PyErr_Clear();
+  if (release(reader, true)) call_fail(&error, status);
+  return NULL;
 }
 
 static PyObject *read_batches(PyObject *self, PyObject *args) {
@@ -87,9 +126,11 @@ static PyObject *read_batches(PyObject *self, PyObject *args) {
   if (!result) return NULL;
   WHILE_BUSY(reader, status = (all ? colxchg_stream_collect : colxchg_stream_next)(
                          reader->stream, &call.options, &column, &call.error));
-  if (status) call_fail(&call.error, status);
-  PyObject *batch = handle_fill(result, column);
-  return batch || status ? batch : none();
+  reader->was_interrupted = status == COLXCHG_INTERRUPTED;
+  if (status) (reader->has_failed ? call_fail : stream_fail)(&call.error, status);
+  reader->has_failed |= status == COLXCHG_STREAM_FAILED;
+  PyObject *batch = handle_fill(result, column ? unless_interrupted(reader, column) : NULL);
+  return batch || PyErr_Occurred() ? batch : none();
 }
 
 static PyObject *prefetch(PyObject *self, PyObject *args) {
@@ -140,7 +181,7 @@ bool reader_init(PyObject *module) {
   static PyMethodDef methods[] = {
       {"read", read_batches, METH_VARARGS},    {"prefetch", prefetch, METH_VARARGS},
       {"export", export_stream, METH_VARARGS}, {"schema", schema, METH_NOARGS},
-      {"close", close_stream, METH_NOARGS},    {NULL}};
+      {"close", close_stream, METH_O},         {NULL}};
   static PyType_Slot slots[] = {
       {Py_tp_new, create}, {Py_tp_dealloc, destroy}, {Py_tp_methods, methods}, {0}};
   static PyType_Spec spec = {"colxchg._native.Reader", sizeof(struct reader), 0, Py_TPFLAGS_DEFAULT,

@@ -2,6 +2,7 @@
 #include "binding.h"
 
 #include <limits.h>
+#include <stdlib.h>
 
 static PyObject *versions(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
   uint32_t major = 0, minor = 0;
@@ -56,7 +57,23 @@ static PyObject *counter(PyObject *Py_UNUSED(module), PyObject *args) {
   return PyArg_ParseTuple(args, "i", &which) ? PyLong_FromLongLong(colxchg_counter(which)) : NULL;
 }
 
+/* Whether set_thread_count has chosen a count, or the default of a worker is in force. */
+static bool has_count;
+
+/* This reads what torch.utils.data.get_worker_info() returns, since it must run no Python code. */
+void threads_follow_worker(void) {
+  PyObject *module =
+      has_count ? NULL : PyDict_GetItem(PyImport_GetModuleDict(), names.worker_module);
+  PyObject *info = module && PyModule_Check(module)
+                       ? PyDict_GetItem(PyModule_GetDict(module), names._worker_info)
+                       : NULL;
+  if (!info || info == Py_None) return;
+  has_count = true;
+  if (!getenv("COLXCHG_THREADS")) colxchg_set_thread_count(1);
+}
+
 static PyObject *thread_count(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+  threads_follow_worker();
   return PyLong_FromLong(colxchg_thread_count());
 }
 
@@ -67,6 +84,7 @@ static PyObject *set_thread_count(PyObject *Py_UNUSED(module), PyObject *args) {
     return PyErr_Format(PyExc_ValueError, "count is %d; pass 1 or more, or 0 for the default",
                         count);
   colxchg_set_thread_count(count);
+  has_count = count > 0;
   return none();
 }
 
@@ -76,7 +94,11 @@ PyMethodDef runtime_functions[] = {
     {"add_nvrtc_directory", add_nvrtc_directory, METH_VARARGS},
     {"cache_directory", cache_directory, METH_NOARGS},
     {"outline", schema_outline, METH_O},
-    {"stop_exported_threads", stream_guard_stop_threads, METH_NOARGS},
+    {"field_count", schema_field_count, METH_O},
+    {"pandas_index", schema_pandas_index, METH_O},
+    {"export_nothing", export_nothing, METH_NOARGS},
+    {"export_iterator", iterator_export, METH_VARARGS},
+    {"stop_exported_threads", stream_guard_stop_threads, METH_O},
     {"counter", counter, METH_VARARGS},
     {"nvrtc_version", nvrtc_version, METH_NOARGS,
      "nvrtc_version()\n--\n\nLoads NVRTC, and gives its major and minor version.\n\n"

@@ -2,30 +2,9 @@
  * whose producer needs the GIL, so those calls drop the GIL if their caller holds it. */
 #include "binding.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
-
-/* PyGILState_Check is outside the stable ABI. It may answer "yes" wrongly, and never "no"; and
- * without it, taking the GIL is the only way to be sure of dropping it. */
-static int (*may_hold_gil)(void);
-
-struct pause {
-  PyGILState_STATE state;
-  PyThreadState *thread;
-};
-
-static struct pause pause_python(void) {
-  if (!Py_IsInitialized() || (may_hold_gil && !may_hold_gil())) return (struct pause){0};
-  const PyGILState_STATE state = PyGILState_Ensure();
-  return (struct pause){state, PyEval_SaveThread()};
-}
-
-static void resume_python(struct pause pause) {
-  gil_restore(pause.thread);
-  if (pause.thread) PyGILState_Release(pause.state);
-}
 
 /* Both kinds of stream wrap a device stream of the library's. Those with a thread are listed, so
  * that it can be stopped while the interpreter can still serve it. */
@@ -33,6 +12,7 @@ struct guard {
   struct ArrowDeviceArrayStream inner; /* its `release` is NULL once it is stopped */
   struct guard *next;
   int readers;
+  bool was_interrupted; /* in its last read, so its producer may never return */
 };
 
 static struct guard *threaded;
@@ -46,7 +26,6 @@ static void watch_forks(void) { pthread_atfork(lock_guards, unlock_guards, unloc
 void stream_guard_init(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, watch_forks);
-  may_hold_gil = (int (*)(void))dlsym(RTLD_DEFAULT, "PyGILState_Check");
 }
 
 static bool enter(struct guard *guard) {
@@ -60,21 +39,23 @@ static bool enter(struct guard *guard) {
 static int leave(struct guard *guard, int code) {
   pthread_mutex_lock(&mutex);
   guard->readers--;
+  guard->was_interrupted = code == EINTR;
   pthread_mutex_unlock(&mutex);
   return code;
 }
 
 static int next_batch(struct guard *guard, struct ArrowDeviceArray *out) {
   if (!enter(guard)) return ECANCELED;
-  const struct pause pause = pause_python();
+  struct pause pause;
+  pause_begin_foreign(&pause);
   const int code = guard->inner.get_next(&guard->inner, out);
-  resume_python(pause);
+  pause_end_foreign(&pause);
   return leave(guard, code);
 }
 
 /* Stops `wanted`, or if it is NULL any listed stream that is idle. False if there was none to stop.
  */
-static bool stop(struct guard *wanted) {
+static bool stop(struct guard *wanted, bool is_impatient) {
   pthread_mutex_lock(&mutex);
   struct guard **link = &threaded;
   while (*link && (wanted ? *link != wanted : (*link)->readers > 0)) link = &(*link)->next;
@@ -82,16 +63,19 @@ static bool stop(struct guard *wanted) {
   if (*link) *link = guard->next;
   struct ArrowDeviceArrayStream inner = guard ? guard->inner : (struct ArrowDeviceArrayStream){0};
   if (guard) guard->inner.release = NULL;
+  is_impatient |= guard && guard->was_interrupted;
   pthread_mutex_unlock(&mutex);
   if (!inner.release) return false;
-  const struct pause pause = pause_python();
+  struct pause pause;
+  pause_begin_foreign(&pause);
+  pause.is_impatient = is_impatient;
   inner.release(&inner);
-  resume_python(pause);
+  pause_end_foreign(&pause);
   return true;
 }
 
-PyObject *stream_guard_stop_threads(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
-  while (stop(NULL)) {
+PyObject *stream_guard_stop_threads(PyObject *Py_UNUSED(module), PyObject *is_impatient) {
+  while (stop(NULL, is_impatient == Py_True)) {
   }
   return none();
 }
@@ -99,7 +83,7 @@ PyObject *stream_guard_stop_threads(PyObject *Py_UNUSED(module), PyObject *Py_UN
 /* Once the interpreter has ended, a thread that waits for the GIL could never be joined. */
 static void release_inner(struct guard *guard) {
   if (!Py_IsInitialized()) return;
-  stop(guard);
+  stop(guard, false);
   free(guard);
 }
 

@@ -3,56 +3,9 @@
 
 #include <string.h>
 
-/* What a producer's type offers. Looking for an attribute that is absent costs more than a whole
- * import, so the answers for the last few types are kept. */
-struct producer {
-  PyObject *type;
-  const DLPackExchangeAPI *table;
-  bool has_dlpack;
-  bool is_masked; /* as numpy.ma, whose export drops the mask */
-  bool is_numpy;  /* takes no stream, so its device need not be asked for */
-  bool is_lazy;   /* as PyTorch: a tensor may be negated, conjugated or tracked by a flag */
-};
-
-enum { REMEMBERED_TYPES = 16 };
-static struct producer producers[REMEMBERED_TYPES];
-static int next_producer;
-
 /* The keywords of __dlpack__ are `stream`, `max_version` and `copy`: each range of them, by its
  * start and its end. */
 static PyObject *keywords[2][4], *version;
-
-static const DLPackExchangeAPI *table_in(PyObject *capsule) {
-  if (!capsule || !PyCapsule_IsValid(capsule, "dlpack_exchange_api")) return NULL;
-  const DLPackExchangeAPIHeader *header = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
-  while (header && header->version.major != DLPACK_MAJOR_VERSION) header = header->prev_api;
-  const DLPackExchangeAPI *table = (const DLPackExchangeAPI *)header;
-  return table && table->managed_tensor_from_py_object_no_sync && table->current_work_stream ? table
-                                                                                             : NULL;
-}
-
-static bool find_producer(PyObject *type, struct producer *out) {
-  for (int i = 0; i < REMEMBERED_TYPES; i++)
-    if (producers[i].type == type) return *out = producers[i], true;
-  PyObject *capsule = NULL, *label = PyObject_Repr(type);
-  if (!label || !has_attribute(type, names.__dlpack__, &out->has_dlpack) ||
-      !has_attribute(type, names.recordmask, &out->is_masked) ||
-      !has_attribute(type, names.resolve_neg, &out->is_lazy) ||
-      !find_attribute(type, names.__dlpack_c_exchange_api__, &capsule)) {
-    Py_XDECREF(label);
-    return false;
-  }
-  out->type = Py_NewRef(type);
-  out->table = table_in(capsule);
-  out->is_numpy = PyUnicode_CompareWithASCIIString(label, "<class 'numpy.ndarray'>") == 0;
-  PyObject *forgotten = producers[next_producer].type;
-  producers[next_producer] = *out;
-  next_producer = (next_producer + 1) % REMEMBERED_TYPES;
-  Py_XDECREF(forgotten);
-  Py_XDECREF(capsule);
-  Py_DECREF(label);
-  return true;
-}
 
 static colxchg_column *take(void *tensor, bool legacy, struct call *call) {
   const DLManagedTensorVersioned *versioned = tensor;
@@ -63,10 +16,16 @@ static colxchg_column *take(void *tensor, bool legacy, struct call *call) {
     device_type = (int32_t)versioned->dl_tensor.device.device_type;
   colxchg_column *column = NULL;
   colxchg_status status = COLXCHG_OK;
+  const colxchg_producer *producer = call->options.producer;
+  if (producer && device_type == COLXCHG_DEVICE_CPU && !producer->will_write)
+    call->options.producer = producer = NULL;
+  if (producer) Py_INCREF((PyObject *)producer->context);
   WITHOUT_GIL_IF(
       !call_stays_on_cpu(call, device_type),
       status = legacy ? colxchg_from_dlpack_legacy(tensor, &call->options, &column, &call->error)
                       : colxchg_from_dlpack(tensor, &call->options, &column, &call->error));
+  if (producer && status) Py_DECREF((PyObject *)producer->context);
+  call->options.producer = NULL;
   if (status) call_fail(&call->error, status);
   return column;
 }
@@ -94,7 +53,8 @@ static colxchg_column *from_capsule(PyObject *capsule, struct call *call) {
 }
 
 /* The `stream` that __dlpack__ is given. */
-static PyObject *stream_for(PyObject *object, const struct call *call, bool *on_oneapi) {
+static PyObject *stream_for(PyObject *object, bool names_stream, struct call *call,
+                            bool *on_oneapi) {
   PyObject *pair = NULL, *method = NULL;
   int type = COLXCHG_DEVICE_CPU, id = 0;
   if (!find_attribute(object, names.__dlpack_device__, &method)) return NULL;
@@ -107,6 +67,8 @@ static PyObject *stream_for(PyObject *object, const struct call *call, bool *on_
   if (*on_oneapi && call->sycl_queue) return Py_NewRef(call->sycl_queue);
   if (type != COLXCHG_DEVICE_CUDA && type != COLXCHG_DEVICE_CUDA_MANAGED) return none();
   if (call->options.flags & COLXCHG_FLAG_NO_SYNC) return PyLong_FromLong(-1);
+  if (names_stream && type == COLXCHG_DEVICE_CUDA && !call_follow_tensor(call, object, id))
+    return NULL;
   return call->options.stream && !call->sycl_queue ? PyLong_FromVoidPtr(call->options.stream)
                                                    : PyLong_FromLong(1);
 }
@@ -131,9 +93,13 @@ static colxchg_column *after_own_queue(PyObject *object, PyObject *capsule,
   return column;
 }
 
-static colxchg_column *from_method(PyObject *object, bool is_numpy, struct call *call) {
+static colxchg_column *from_method(PyObject *object, const struct producer *producer,
+                                   struct call *call) {
   bool on_oneapi = false;
-  PyObject *stream = is_numpy ? none() : stream_for(object, call, &on_oneapi);
+  PyObject *stream = producer->is_numpy
+                         ? none()
+                         : stream_for(object, producer->has_interface && !producer->is_immutable,
+                                      call, &on_oneapi);
   if (!stream) return NULL;
   /* A stream of None is the default, and NumPy is quicker for not having to parse it. */
   const int first = stream == Py_None, end = call->options.copy == COLXCHG_COPY_NEVER ? 3 : 2;
@@ -163,7 +129,7 @@ static colxchg_column *after_stream(colxchg_column *column, struct call *call) {
   colxchg_status status = COLXCHG_OK;
   if (!column) return NULL;
   WITHOUT_GIL(status = colxchg_to_dlpack_v1(column, &sharing, &tensor, &call->error));
-  colxchg_column_release(column);
+  KEEPING_EXCEPTION(colxchg_column_release(column));
   if (status) call_fail(&call->error, status);
   return tensor ? take_or_delete(tensor, call) : NULL;
 }
@@ -188,7 +154,10 @@ static colxchg_column *from_table(PyObject *object, const struct producer *produ
     if (device.device_type == kDLCUDA &&
         table->current_work_stream(kDLCUDA, device.device_id, &current) == 0) {
       if (call->sycl_queue || (call->has_stream && call->options.stream != current)) {
-        struct call first = {.options = {.size = sizeof first.options, .stream = current}};
+        struct call first = {.options = {.size = sizeof first.options,
+                                         .stream = current,
+                                         .producer = call->options.producer}};
+        call->options.producer = NULL;
         return after_stream(take_or_delete(tensor, &first), call);
       }
       call->options.stream = current;
@@ -199,7 +168,7 @@ static colxchg_column *from_table(PyObject *object, const struct producer *produ
   }
   if (PyErr_Occurred() && !producer->has_dlpack) return NULL;
   PyErr_Clear();
-  return from_method(object, false, call);
+  return from_method(object, producer, call);
 }
 
 static int is_true(PyObject *result) {
@@ -238,6 +207,7 @@ static colxchg_column *from_column(colxchg_column *source, struct call *call) {
   colxchg_column *column = NULL;
   void *tensor = NULL;
   colxchg_status status = COLXCHG_OK;
+  if (!call_follow(call, source)) return NULL;
   if (colxchg_column_view(source))
     WITHOUT_GIL_IF(!call_stays_on_cpu(call, colxchg_column_device(source).type),
                    status = colxchg_column_move(source, &call->options, &column, &call->error));
@@ -275,10 +245,42 @@ static colxchg_column *from_interface(PyObject *object, struct call *call) {
   return column;
 }
 
+/* The package converts the NumPy arrays that DLPack cannot express. For any other object, the
+ * exception of its export stands. */
+static colxchg_column *from_array(PyObject *object, struct call *call) {
+  PyObject *type = NULL, *value = NULL, *trace = NULL;
+  PyErr_Fetch(&type, &value, &trace);
+  PyObject *result = PyObject_CallFunctionObjArgs(
+      package.import_array, object, call->options.copy == COLXCHG_COPY_NEVER ? Py_False : Py_True,
+      NULL);
+  const struct handle *handle = result ? handle_of(result) : NULL;
+  colxchg_column *column = NULL;
+  colxchg_status status = COLXCHG_OK;
+  if (handle)
+    WITHOUT_GIL(status =
+                    colxchg_column_move(handle->column, &call->options, &column, &call->error));
+  if (status) call_fail(&call->error, status);
+  if (result && !handle) PyErr_Restore(Py_NewRef(type), Py_XNewRef(value), Py_XNewRef(trace));
+  PyObject *const held[] = {result, type, value, trace};
+  for (int i = 0; i < 4; i++) KEEPING_EXCEPTION(Py_XDECREF(held[i]));
+  return column;
+}
+
+static colxchg_column *from_producer(PyObject *object, const struct producer *producer,
+                                     struct call *call) {
+  colxchg_producer tie;
+  producer_tie(call, object, producer, &tie);
+  colxchg_column *column = PyCapsule_CheckExact(object) ? from_capsule(object, call)
+                           : producer->table            ? from_table(object, producer, call)
+                                                        : from_method(object, producer, call);
+  call->options.producer = NULL;
+  return column || !PyErr_ExceptionMatches(PyExc_BufferError) ? column : from_array(object, call);
+}
+
 colxchg_column *tensor_import(PyObject *object, struct call *call) {
   struct producer producer;
   if (handle_of(object)) return from_column(handle_of(object)->column, call);
-  if (!find_producer((PyObject *)Py_TYPE(object), &producer)) return NULL;
+  if (!producer_find((PyObject *)Py_TYPE(object), &producer)) return NULL;
   if (producer.is_masked) {
     PyErr_SetString(PyExc_BufferError,
                     "the array has a mask, which would be lost; pass array.filled(value), or "
@@ -286,7 +288,7 @@ colxchg_column *tensor_import(PyObject *object, struct call *call) {
     return NULL;
   }
   if (!producer.has_dlpack && !producer.table) {
-    if (PyCapsule_CheckExact(object)) return from_capsule(object, call);
+    if (PyCapsule_CheckExact(object)) return from_producer(object, &producer, call);
     if (PyObject_CheckBuffer(object)) return buffer_import(object, call);
     /* A proxy has the method although its type does not. */
     if (!has_attribute(object, names.__dlpack__, &producer.has_dlpack)) return NULL;
@@ -294,9 +296,8 @@ colxchg_column *tensor_import(PyObject *object, struct call *call) {
   }
   object = producer.is_lazy ? resolve(object, call) : Py_NewRef(object);
   if (!object) return NULL;
-  colxchg_column *column = producer.table ? from_table(object, &producer, call)
-                                          : from_method(object, producer.is_numpy, call);
-  Py_DECREF(object);
+  colxchg_column *column = from_producer(object, &producer, call);
+  KEEPING_EXCEPTION(Py_DECREF(object));
   return column;
 }
 
@@ -323,7 +324,9 @@ bool tensor_import_init(PyObject *module) {
        "`obj` offers DLPack, the buffer protocol or __cuda_array_interface__, or is a DLPack\n"
        "capsule. `device` moves the data. `copy` is True (always), False (never) or None (if\n"
        "needed). The column is ready after the work that is queued on the producer's current\n"
-       "stream (for dpctl and dpnp, the array's queue) and on `stream`."},
+       "stream (for dpctl and dpnp, the array's queue) and on `stream`.\n\n"
+       "A NumPy array that DLPack cannot express is converted: records, times and text become\n"
+       "Arrow data."},
       {NULL}};
   PyObject *all = keywords[0][3] = PyTuple_Pack(3, names.stream, names.max_version, names.copy);
   return all && (keywords[0][1] = PyTuple_GetSlice(all, 0, 1)) &&

@@ -43,7 +43,7 @@ static colxchg_status choose_kind(const struct level *level, int16_t *out, colxc
   const char *text = level->type->field.format, *refused = NULL;
   if (format->layout > LAYOUT_STRUCT) refused = layouts[format->layout].name;
   if (format->layout == LAYOUT_FIXED && !format->dtype.bits && *text != 'w')
-    refused = *text == 'd' ? "decimal" : "interval";
+    refused = *text == 'd' ? "decimal" : format->is_decimal ? "128-bit integer" : "interval";
   if (refused)
     return FAIL_AT(error, &level->path, COLXCHG_UNSUPPORTED,
                    "a user function cannot read the %s type (format \"%.80s\"); cast it, or leave "

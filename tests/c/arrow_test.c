@@ -173,7 +173,7 @@ static void expect_bad_node(const struct node *node, colxchg_status status, cons
 
 TEST(bad_formats_are_refused) {
   expect_bad_node(NODE(NULL), COLXCHG_INVALID, "schema.format is NULL");
-  static const char *const unknown[] = {"", "q", "ii", "_pli128", "tsx:", "tss", "+x", "v"};
+  static const char *const unknown[] = {"", "q", "ii", "_pli256", "tsx:", "tss", "+x", "v"};
   for (int i = 0; i < 8; i++) expect_bad_node(NODE(unknown[i]), COLXCHG_UNSUPPORTED, "is unknown");
   static const char *const malformed[] = {"w:",      "w:-1",      "w:99999999999", "+w:2x",
                                           "d:5",     "d:5,2,100", "d:0,0",         "+us:1,1",

@@ -277,7 +277,7 @@ TEST(options_grow_at_the_end_and_unknown_ones_are_refused) {
     colxchg_options known;
     uint64_t later;
   } newer = {{.size = sizeof newer}, 1};
-  expect_refusal(tensor, &newer.known, COLXCHG_UNSUPPORTED, "byte 48");
+  expect_refusal(tensor, &newer.known, COLXCHG_UNSUPPORTED, "byte 56");
   expect_refusal(tensor, &(colxchg_options){0}, COLXCHG_INVALID, "options.size");
   expect_refusal(tensor, OPTIONS(.copy = 3), COLXCHG_INVALID, "options.copy");
   expect_refusal(tensor, OPTIONS(.flags = 1 << 20), COLXCHG_UNSUPPORTED, "options.flags");

@@ -110,6 +110,9 @@ TEST(inspection_and_release_allocate_nothing) {
   ALLOCATES_NOTHING(colxchg_column_view(table));
   ALLOCATES_NOTHING(colxchg_column_format(table));
   ALLOCATES_NOTHING(colxchg_column_name(table));
+  ALLOCATES_NOTHING(colxchg_column_has_tensor_extension(table));
+  ALLOCATES_NOTHING(colxchg_column_producer(table));
+  ALLOCATES_NOTHING(colxchg_set_interrupt(NULL));
   ALLOCATES_NOTHING(colxchg_column_chunk_count(table));
   ALLOCATES_NOTHING(colxchg_column_child_count(table));
   ALLOCATES_NOTHING(colxchg_column_child_name(table, 0));

@@ -141,6 +141,7 @@ static void copy(void) {
 
 static void read_batches(void) {
   ATTEMPT(colxchg_stream_next(out.stream, NULL, &out.column, &error));
+  ATTEMPT(colxchg_stream_unread(out.stream, out.column, &error));
   result_is(out.column);
   ATTEMPT(colxchg_stream_collect(out.stream, COPIED_TO(CPU), &out.column, &error));
   colxchg_stream_release(out.stream);

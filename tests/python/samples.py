@@ -13,6 +13,7 @@ import pyarrow as pa
 import pytest
 
 needs_gpu = pytest.mark.skipif(colxchg.device_count() == 0, reason="there is no CUDA device")
+on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 
 NUMBERS = [1, None, 3, 4, None, 6, 7, 8, 9, 10]
 WORDS = ["a", None, "", "é", "more than twelve bytes", "b", None, "another long one here", "a", "c"]

@@ -7,10 +7,9 @@ import colxchg
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from samples import needs_gpu
+from samples import on_each_device
 
 torch = pytest.importorskip("torch")
-on_both = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 
 
 def test_the_example_adds_a_prediction_column(tmp_path, monkeypatch):
@@ -24,7 +23,7 @@ def test_the_example_adds_a_prediction_column(tmp_path, monkeypatch):
     assert pq.read_table(tmp_path / "out")["score"].to_pylist() == pytest.approx(expected, abs=1e-5)
 
 
-@on_both
+@on_each_device
 def test_a_bfloat16_window_of_a_tensor_is_written(device):
     values = torch.randn(2, 3000) * 1e20
     out = torch.zeros(3000, 4, dtype=torch.bfloat16, device=device)
@@ -33,7 +32,7 @@ def test_a_bfloat16_window_of_a_tensor_is_written(device):
     assert torch.equal(out.cpu(), torch.nn.functional.pad(values.T.bfloat16(), (1, 1)))
 
 
-@on_both
+@on_each_device
 def test_jagged_values_feed_an_embedding_bag(device):
     lists = pa.array([[9], [1, 2], [], [3]])[1:]
     ids, offsets = map(torch.from_dlpack, colxchg.to_jagged(lists, device=device))

@@ -44,6 +44,7 @@ struct CUstream_st {
   CUcontext context;
   struct operation *first, *last;
   int64_t queued, done;
+  int polls;
   bool capturing;
 };
 
@@ -70,6 +71,9 @@ static bool has_room(size_t size) {
   return size <= LARGEST_BLOCK &&
          (!capacity || allocated_bytes + size <= strtoull(capacity, NULL, 10));
 }
+
+/* A test of interrupts keeps polls from making progress. */
+static bool is_stalled(void) { return getenv("COLXCHG_TEST_SIMULATED_STALL"); }
 
 static void free_block(void *data) {
   if (data) allocated_bytes -= malloc_usable_size(data);
@@ -245,6 +249,16 @@ CUresult cuStreamSynchronize(CUstream stream) {
   return resolve(stream) ? finish(resolve(stream), NULL) : CUDA_ERROR_INVALID_CONTEXT;
 }
 
+CUresult cuStreamQuery(CUstream stream) {
+  if (!(stream = resolve(stream))) return CUDA_ERROR_INVALID_CONTEXT;
+  pthread_mutex_lock(&mutex);
+  if (!is_stalled() && ++stream->polls % POLLS_BEFORE_PROGRESS == 0)
+    run_until((struct point){stream, stream->queued});
+  const bool done = stream->done == stream->queued;
+  pthread_mutex_unlock(&mutex);
+  return done ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
   (void)flags;
   return enqueue(stream, (struct operation){.after = event->point});
@@ -291,7 +305,7 @@ CUresult cuEventSynchronize(CUevent event) { return finish(NULL, &event->point);
 
 CUresult cuEventQuery(CUevent event) {
   pthread_mutex_lock(&mutex);
-  if (++event->polls > POLLS_BEFORE_PROGRESS) run_until(event->point);
+  if (!is_stalled() && ++event->polls > POLLS_BEFORE_PROGRESS) run_until(event->point);
   const bool done = !event->point.stream || event->point.stream->done >= event->point.count;
   pthread_mutex_unlock(&mutex);
   return done ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;

@@ -4,7 +4,7 @@
 library can read. Memory is shared wherever the bytes allow.
 """
 
-from . import _arguments, _cuda_interface, _native, _runtime
+from . import _arguments, _consumers, _cuda_interface, _native, _runtime, _sources
 from ._column import Column, Explanation
 from ._functions import copy, from_children, from_chunks, prepare_copy
 from ._matrix import (
@@ -17,6 +17,8 @@ from ._matrix import (
     to_padded,
 )
 from ._native import from_arrow, from_dlpack, nvrtc_version, set_thread_count, thread_count, trim
+from ._peers import numpy_arrays as _numpy_arrays
+from ._peers import tensors as _tensors
 from ._runtime import (
     add_nvrtc_directory,
     cache_directory,
@@ -63,6 +65,13 @@ __all__ = [
 __version__, DLPACK_VERSION = _native.versions()
 
 _native.configure(
-    _arguments.parse_target, _arguments.parse_any_stream, _cuda_interface.import_interface
+    _arguments.parse_target,
+    _arguments.parse_any_stream,
+    _cuda_interface.import_interface,
+    _numpy_arrays.import_array,
+    _sources.import_table,
+    _tensors.current_stream,
+    _tensors.will_write,
 )
+_consumers.watch_imports()
 _runtime.add_nvrtc_wheels()

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 import operator
 import sys
 from collections.abc import Iterable
 from types import EllipsisType
-from typing import Any, SupportsFloat, TypeAlias
+from typing import Any, SupportsFloat, SupportsIndex, TypeAlias
 
 from . import _sycl
 
@@ -39,6 +40,8 @@ DTYPES = {
     "bfloat16": (4, 16, 1),
     "bool": (6, 8, 1),
 }
+# DLPack's code for each kind of number in NumPy's spelling.
+DTYPE_CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
 _PYARROW_FLOATS = {"halffloat": "float16", "float": "float32", "double": "float64"}
 
 _ID_LIMIT = 2**31
@@ -109,11 +112,14 @@ def parse_any_stream(stream: Any) -> tuple[int, int]:
     return parse_stream(stream), 0
 
 
-def parse_fill(fill: Any) -> int | float | bytes | None:
-    if fill is None or type(fill) is bytes:
-        return fill
+def parse_fill(fill: Any) -> Fill | None:
+    """Bytes, an integer of 64 bits, a float, or, as it is, a number that neither of those holds."""
+    if fill is None or type(fill) in (bytes, float):
+        return fill  # type: ignore[no-any-return]
     if getattr(getattr(fill, "dtype", None), "kind", None) in ("m", "M"):
         raise TypeError(f"fill is {fill!r}; pass a time as an integer, in the column's own unit")
+    if hasattr(fill, "as_py"):
+        return parse_fill(fill.as_py())
     if getattr(fill, "ndim", None) == 0:
         fill = fill.item()
     if hasattr(fill, "__index__"):
@@ -121,16 +127,24 @@ def parse_fill(fill: Any) -> int | float | bytes | None:
         if not -(2**63) <= number < 2**64:
             raise ValueError(f"the fill {number} does not fit 64 bits; choose one that does")
         return number
-    if hasattr(fill, "__float__"):
+    if not hasattr(fill, "__float__"):
+        raise TypeError(f"fill is {fill!r}; pass a real number, or the bytes of one element")
+    try:
         real = float(fill)
-        looks_whole = real.is_integer() and abs(real) <= 2**64
-        if not looks_whole or not issubclass(type(fill), numbers.Number) or real == fill:
-            return real
-        # A float has rounded this Decimal or Fraction, and an integer dtype could not tell.
-        if (whole := int(fill)) != fill:
-            raise ValueError(f"the fill {fill} would be taken for a whole number; round it first")
-        return parse_fill(whole)
-    raise TypeError(f"fill is {fill!r}; pass a real number, or the bytes of one element")
+    except OverflowError:
+        raise ValueError("the fill is beyond every float; choose one that fits") from None
+    if not issubclass(type(fill), numbers.Number) or real == fill or math.isnan(real):
+        return real
+    if abs(real) <= 2**64 and (whole := int(fill)) == fill and -(2**63) <= whole < 2**64:
+        return whole
+    return fill  # type: ignore[no-any-return]
+
+
+def position(key: SupportsIndex, count: int, what: str) -> int:
+    index = operator.index(key)
+    if not -count <= index < count:
+        raise IndexError(f"there is no {what} {index}: the column has {count}")
+    return index % count
 
 
 def inner_policy(copy: bool | None) -> bool | None:

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator
 from types import EllipsisType
 from typing import Any, Literal, NamedTuple, SupportsIndex, cast, final, overload
 
-from . import _arguments, _consumers, _native, _peers, _pickle
-from ._arguments import CudaStream, Device, Fill
+from . import _arguments, _consumers, _native, _pickle
+from ._arguments import CudaStream, Device, Fill, position
+from ._peers import outputs
 
 # In the order of COLXCHG_EXPORT_, COLXCHG_REASON_ and COLXCHG_PART_.
 _TARGETS = ("dlpack", "dlpack_legacy", "arrow_device", "arrow")
@@ -91,7 +92,7 @@ class Column(_native.Handle):
         """A child, by index or name. That of a struct is null wherever the struct is."""
         if isinstance(key, str):
             return self._child(self._find_child(key), None, stream)
-        return self._child(_position(key, self.child_count, "child"), None, stream)
+        return self._child(position(key, self.child_count, "child"), None, stream)
 
     def validity(self, *, stream: CudaStream = None) -> Column:
         """A new bool tensor that is true for each row that is not null."""
@@ -190,7 +191,8 @@ class Column(_native.Handle):
         """Would this export copy, and why? Raises BufferError if it cannot be made at all."""
         if target not in _TARGETS:
             raise ValueError(f"target is {target!r}; choose one of {_TARGETS}")
-        reason, message = self._explain(_TARGETS.index(target) + 1, device, copy, stream)
+        flags = _consumers.prepare(self._flags) if target.startswith("arrow") else self._flags
+        reason, message = self._explain(_TARGETS.index(target) + 1, flags, device, copy, stream)
         return Explanation(reason != 0, _REASONS[reason], message)
 
     def validate(self, *, stream: CudaStream = None) -> None:
@@ -210,7 +212,7 @@ class Column(_native.Handle):
         if isinstance(key, str):
             return self.child(key)
         if not isinstance(key, slice):
-            return _peers.to_list(self._slice(_position(key, len(self), "row"), 1))[0]
+            return outputs.to_list(self._slice(position(key, len(self), "row"), 1))[0]
         start, stop, step = key.indices(len(self))
         if step != 1:
             raise ValueError(f"the slice has the step {step}; a column is sliced with the step 1")
@@ -219,7 +221,7 @@ class Column(_native.Handle):
     def __iter__(self) -> Iterator[Any]:
         """The rows as Python values. This needs NumPy for numbers, and PyArrow for the rest."""
         for start in range(0, len(self), _ROWS_PER_BATCH):
-            yield from _peers.to_list(self[start : start + _ROWS_PER_BATCH])
+            yield from outputs.to_list(self[start : start + _ROWS_PER_BATCH])
 
     def __contains__(self, item: object) -> bool:
         """Whether a table has a column of this name, or any other column has this row."""
@@ -251,13 +253,13 @@ class Column(_native.Handle):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         """A NumPy array on the host, which holds Python objects where no dtype keeps the values."""
-        array = _peers.to_numpy(self, dtype, copy)
+        array = outputs.to_numpy(self, dtype, copy)
         for_pandas = _consumers.caller() == "pandas.core.construction.sanitize_array"
-        return _peers.as_rows(array) if for_pandas else array
+        return outputs.as_rows(array) if for_pandas else array
 
     def __arrow_array__(self, type: Any = None) -> Any:
         """A PyArrow array on the host, or a chunked array if there are several chunks."""
-        return _peers.to_pyarrow(self, type)
+        return outputs.to_pyarrow(self, type)
 
     @property
     def __arrow_c_array__(self) -> Callable[..., tuple[object, object]]:
@@ -278,6 +280,7 @@ class Column(_native.Handle):
 
     def __arrow_c_stream__(self, requested_schema: object = _consumers.NotPassed) -> object:
         """Exports the chunks as a stream on the host, in the column's own type."""
+        _consumers.check_request(requested_schema, self._export_schema)
         if _consumers.may_be_duckdb(requested_schema, _consumers.caller()):
             _consumers.refuse_what_duckdb_misreads(self._export_schema(), self)
         return self._stream(on_device=False)
@@ -287,6 +290,7 @@ class Column(_native.Handle):
     ) -> object:
         """Exports the chunks as a stream on the column's device, in its own type."""
         _arguments.refuse_keywords(kwargs)
+        _consumers.check_request(requested_schema, self._export_schema)
         return self._stream(on_device=True)
 
     def _require_one_chunk(self) -> None:
@@ -298,22 +302,17 @@ class Column(_native.Handle):
             )
 
     def _host_array(self, requested_schema: object = None) -> tuple[object, object]:
+        _consumers.check_request(requested_schema, self._export_schema)
         return self._export_array(False, _consumers.prepare(self._flags))
 
     def _device_array(
         self, requested_schema: object = None, **kwargs: object
     ) -> tuple[object, object]:
         _arguments.refuse_keywords(kwargs)
+        _consumers.check_request(requested_schema, self._export_schema)
         return self._export_array(True, _consumers.prepare(self._flags))
 
     def _stream(self, *, on_device: bool) -> object:
         # The reader has already made any copy that the policy demands.
         policy = _arguments.inner_policy(_arguments.POLICIES[self._copy])
         return _native.Reader(self).export(on_device, None, policy, _consumers.prepare(self._flags))
-
-
-def _position(key: SupportsIndex, count: int, what: str) -> int:
-    index = operator.index(key)
-    if not -count <= index < count:
-        raise IndexError(f"there is no {what} {index}: the column has {count}")
-    return index % count

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import sys
@@ -9,6 +10,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from . import _arguments, _native
+from ._peers import modules
 
 if TYPE_CHECKING:
     from ._column import Column
@@ -24,7 +26,7 @@ class NotPassed:
 
 def _major(name: str) -> str:
     """The major version of a library; empty if it is not loaded."""
-    return str(getattr(sys.modules.get(name), "__version__", "")).partition(".")[0]
+    return modules.version(name).partition(".")[0]
 
 
 def caller() -> str:
@@ -33,10 +35,45 @@ def caller() -> str:
     return f"{frame.f_globals.get('__name__')}.{frame.f_code.co_name}" if frame else ""
 
 
+def _register_with_pyarrow() -> None:
+    importlib.import_module("._pyarrow_dtype", __package__)
+
+
+def _register_with_polars() -> None:
+    """Polars 1 drops an extension that it does not know, and Polars 2 keeps it."""
+    polars = sys.modules["polars"]
+    if _major("polars") == "1" and hasattr(polars, "register_extension_type"):
+        # The application may have registered a class of its own.
+        with contextlib.suppress(ValueError, polars.exceptions.PolarsError):
+            polars.register_extension_type("colxchg.dlpack_dtype", polars.Extension)
+
+
+_REGISTRATIONS = {
+    "pyarrow": functools.cache(_register_with_pyarrow),
+    "polars": functools.cache(_register_with_polars),
+}
+
+
+def watch_imports() -> None:
+    """Tells each library of colxchg's extension type as it loads, before it can read a file."""
+    modules.when_loaded(_REGISTRATIONS)
+
+
 def register_types() -> None:
-    """Tells PyArrow of colxchg's extension type, if the process uses PyArrow."""
-    if f"{__package__}._pyarrow_dtype" not in sys.modules and sys.modules.get("pyarrow"):
-        importlib.import_module("._pyarrow_dtype", __package__)
+    """The same at an export, for a lazy module that was made before colxchg was imported."""
+    for name, register in _REGISTRATIONS.items():
+        if modules.version(name):
+            register()
+
+
+def check_request(requested_schema: object, schema: Callable[[], object]) -> None:
+    """Any other difference is left for the consumer to cast."""
+    wanted = None if requested_schema is None else _native.field_count(requested_schema)
+    if wanted is not None and (count := _native.field_count(schema())) not in (None, wanted):
+        raise ValueError(
+            f"requested_schema has {wanted} fields, and the data has {count}; select the columns "
+            "first, or request them all"
+        )
 
 
 def prepare(flags: int) -> int:

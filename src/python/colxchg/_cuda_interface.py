@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from ._column import Column
 
 _CUDA = _arguments.DEVICE_TYPES["cuda"]
-_DTYPE_CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
 _NO_ORDER = -1
 
 
@@ -46,7 +45,7 @@ def import_interface(source: Any, stream: int) -> Column:
     if interface is None:
         raise TypeError(
             "expected an object with __dlpack__, the buffer protocol or __cuda_array_interface__ "
-            f"(Arrow data goes to from_arrow), but got {type(source)}"
+            f"(tables and Arrow data go to from_arrow), but got {type(source)}"
         )
     try:
         address, read_only = interface["data"]
@@ -67,7 +66,7 @@ def import_interface(source: Any, stream: int) -> Column:
         raise ValueError("__cuda_array_interface__ forbids the stream 0; use 1 or 2")
     if stream != _NO_ORDER:
         stream = interface.get("stream") or stream
-    dtype = _DTYPE_CODES[typestr[1]], 8 * size
+    dtype = _arguments.DTYPE_CODES[typestr[1]], 8 * size
     device = _CUDA, _gpu_of(address)
     return _native.from_address(
         source, address or 0, device, dtype, shape, strides, read_only, stream

@@ -7,23 +7,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from . import _native
 from ._arguments import CudaStream, Device, inner_policy, parse_names
 from ._column import Column
+from ._peers import tables
 
 # The modes of copy.c.
 _TRACKED, _UNTRACKED, _PREPARE = range(3)
 
 
-def _is_arrow(item: object) -> bool:
-    return (
-        hasattr(item, "__arrow_c_array__")
-        or hasattr(item, "__arrow_c_stream__")
-        or hasattr(item, "__arrow_c_device_array__")
-        or hasattr(item, "__arrow_c_device_stream__")
-    )
-
-
 def _source(src: object) -> object:
     """Arrow data comes in as Arrow, since its own DLPack export takes only plain numbers."""
-    return src if isinstance(src, Column) or not _is_arrow(src) else _native.from_arrow(src)
+    return _native.from_arrow(src) if type(src) is not Column and tables.is_table(src) else src
 
 
 def copy(dst: object, src: object, *, stream: CudaStream = None, track: bool = True) -> None:
@@ -32,9 +24,9 @@ def copy(dst: object, src: object, *, stream: CudaStream = None, track: bool = T
     Both are Columns, or anything that `from_dlpack` takes, of one shape and dtype; `src` may also
     be Arrow data that has a tensor form.
 
-    Without a `stream`, the copy runs on the destination's current stream by its DLPack exchange
-    table, else on the source's, else on the legacy stream; and a write into a foreign object whose
-    stream cannot be learnt is complete on return.
+    Without a `stream`, the copy runs on the current stream of the destination's library, else on
+    that of the source's, else on the legacy stream. It is ordered against both libraries' streams;
+    if one cannot be learnt, it is complete on return.
 
     With `track=False` the copy is only queued on `stream`: it waits for nothing, and the caller
     keeps both tensors alive. That can be captured in a CUDA graph, after `prepare_copy`.
@@ -57,7 +49,8 @@ def _columns(items: Iterable[object], copy: bool | None, stream: CudaStream) -> 
             # Its Arrow form may depend on its options.
             has_options = item._flags or item._copy
             return _native.from_arrow(item, copy=policy, stream=stream) if has_options else item
-        importer = _native.from_arrow if _is_arrow(item) else _native.from_dlpack
+        is_arrow = tables.is_table(item) or tables.may_be_batches(item)
+        importer = _native.from_arrow if is_arrow else _native.from_dlpack
         return importer(item, copy=policy, stream=stream)
 
     return tuple(map(convert, items))
@@ -65,7 +58,7 @@ def _columns(items: Iterable[object], copy: bool | None, stream: CudaStream) -> 
 
 def _refuse_one(items: object, name: str, remedy: str) -> None:
     """A lone column is iterable too, but its rows would be taken for columns."""
-    if _is_arrow(items) or hasattr(items, "__dlpack__"):
+    if tables.is_table(items) or hasattr(items, "__dlpack__"):
         raise TypeError(f"{name} is one array, and not a sequence of them; {remedy}")
 
 
@@ -73,8 +66,6 @@ def as_column(source: object, stream: CudaStream) -> Column:
     """A Column, a mapping of columns, or anything that `from_arrow` or `from_dlpack` takes."""
     if isinstance(source, Column):
         return source
-    if isinstance(source, Mapping):
-        return from_children(source, stream=stream)
     return _columns([source], None, stream)[0]
 
 
@@ -91,11 +82,11 @@ def from_children(
     They lie on one device, unless `device` names one. The names are a mapping's keys, else `names`,
     else the children's own. Another table gives all of its columns, and nothing else of its own.
     """
-    if isinstance(children, Mapping):
+    if tables.find(children) is tables.MAPPING and isinstance(children, Mapping):
         if names is not None:
             raise ValueError("a mapping names its own children; pass no names")
         names, children = children.keys(), children.values()
-    elif _is_arrow(children) and (table := as_column(children, stream)).format == "+s":
+    elif tables.is_table(children) and (table := as_column(children, stream)).format == "+s":
         policy = inner_policy(copy)
         children = [table._child(index, policy, stream) for index in range(table.child_count)]
     _refuse_one(children, "children", "put it in a list, or pass a matrix to from_matrix")

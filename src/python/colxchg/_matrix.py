@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import importlib
 import operator
-from collections.abc import Iterable, Mapping
+import sys
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any, Literal, TypeAlias, TypeVar
 
-from . import _native
+from . import _native, _selection
 from ._arguments import DTYPES, CudaStream, Device, Fill, parse_dtype, parse_fill, parse_names
-from ._column import Column, _position
+from ._column import Column
 from ._functions import _columns, as_column
+from ._peers import pandas_frames
+from ._peers.modules import class_names
 
-Key: TypeAlias = str | int
+# A name, an index, a label of pandas, or one bool of a mask.
+Key: TypeAlias = Hashable
 Loss: TypeAlias = Literal["range", "fraction", "time", "unknown"]
 Side: TypeAlias = Literal["left", "right"]
 _Value = TypeVar("_Value")
@@ -41,37 +45,47 @@ def _filled(column: Column, fill: Fill | None) -> Column:
     return column if fill is None else column.with_options(fill=fill)
 
 
-def _index(table: Column, key: Key) -> int:
-    if table.format != "+s":
-        if key not in (0, table.name):
-            raise KeyError(f"there is no column {key!r}: the input is a single column")
-        return 0
-    if isinstance(key, str):
-        return table._find_child(key)
-    return _position(key, table.child_count, "column")
-
-
-def _frame_index(frame: Any, table: Column, key: Key) -> int:
-    """A pandas frame may have integers for labels, and exports its index as further columns."""
-    if isinstance(key, str):
-        return _index(table, key)
-    position = _position(key, frame.shape[1], "column")
-    if key in frame.columns and frame.columns[position] != key:
-        raise ValueError(f"{key} is one column's label and another's position; pass '{key}'")
-    return position
-
-
 def _categories(values: Any, stream: CudaStream) -> Column:
     if isinstance(values, list | tuple) or type(values).__module__.startswith(("numpy", "pandas")):
         values = importlib.import_module("pyarrow").array(values)
     return as_column(values, stream)
 
 
+def _own_fills(fill: Any) -> tuple[Iterable[tuple[Any, Any]], bool] | None:
+    """Each key with its fill, and whether the keys are labels; None for one fill of all columns."""
+    if isinstance(fill, Mapping):
+        return fill.items(), False
+    kinds = class_names(fill)
+    if "pandas.Series" in kinds:
+        # The mean of a column of pandas.NA is no number.
+        missing = sys.modules["pandas"].NA
+        return [(label, value) for label, value in fill.items() if value is not missing], True
+    return (fill.row(named=True).items(), False) if "polars.DataFrame" in kinds else None
+
+
+def _fields(
+    chosen: _selection.Selection,
+    fills: tuple[Iterable[tuple[Any, Any]], bool] | None,
+    known: Mapping[Any, object],
+    stream: CudaStream,
+) -> tuple[tuple[int, Fill | None, Column | None], ...] | None:
+    if chosen.places is None and not fills and not known:
+        return None
+    pairs, are_labels = fills or ((), False)
+    own = {at: value for key, value in pairs for at in chosen.find(key, are_labels)}
+    given = {at: values for key, values in known.items() for at in chosen.find(key, False)}
+    return tuple(
+        (index, parse_fill(own.get(at)), _categories(given[at], stream) if at in given else None)
+        for at, index in chosen.every_place()
+    )
+
+
 def _convert(
     source: Any,
     dtype: tuple[int, int, int] | None,
     order: str,
-    fill: Fill | Mapping[Any, Fill] | None,
+    fill: Any,
+    nan_is_null: bool,
     columns: Iterable[Key] | None,
     known: Mapping[Any, object] | None,
     allow: Loss | Iterable[Loss],
@@ -80,35 +94,34 @@ def _convert(
     stream: CudaStream,
 ) -> Column:
     """A matrix of `dtype`, or without one, its mask."""
-    table = as_column(source, stream)
-    fills: Mapping[Any, Fill] = {}
-    if isinstance(fill, Mapping):
-        fills = fill
-    else:
-        table = _filled(table, fill)
-    is_frame = hasattr(source, "iloc") and source.ndim == 2
-
-    def find(key: Key) -> int:
-        return _frame_index(source, table, key) if is_frame else _index(table, key)
-
-    indices: Iterable[int] | None = None
-    if columns is not None:
-        indices = map(find, [columns] if isinstance(columns, str) else columns)
-    elif is_frame:
-        indices = range(source.shape[1])
-    elif fills or known:
-        indices = range(table.child_count if table.format == "+s" else 1)
-    fields = None
-    if indices is not None:
-        own_fills = {find(key): parse_fill(value) for key, value in fills.items()}
-        given = {find(key): _categories(values, stream) for key, values in (known or {}).items()}
-        fields = tuple((i, own_fills.get(i), given.get(i)) for i in indices)
-    losses = {allow} if isinstance(allow, str) else set(allow)
-    allowed = sum(_choose("allow", loss, _LOSSES) for loss in losses)
+    allowed = 0
+    for loss in (allow,) if isinstance(allow, str) else allow:
+        allowed |= _choose("allow", loss, _LOSSES)
     major = _choose("order", order, _ORDERS)
-    return _native.to_matrix(
-        table, dtype is None, dtype or _DEFAULT_DTYPE, major, allowed, fields, device, out, stream
-    )
+    fills = None if fill is None else _own_fills(fill)
+    if columns is not None and isinstance(columns, Iterator):
+        columns = list(columns)
+    by_name = bool(fills or known)
+    while True:
+        chosen = _selection.select(source, columns, by_name, stream)
+        try:
+            return _native.to_matrix(
+                chosen.table if fills else _filled(chosen.table, fill),
+                dtype is None,
+                dtype or _DEFAULT_DTYPE,
+                major,
+                allowed,
+                nan_is_null or chosen.nan_is_null,
+                _fields(chosen, fills, known or {}, stream),
+                device,
+                out,
+                stream,
+            )
+        except BufferError:
+            # A frame that came as one tensor is taken again by its columns, for the error to name.
+            if by_name or chosen.places is not None or not _selection.is_frame(source):
+                raise
+            by_name = True
 
 
 def to_matrix(
@@ -117,6 +130,7 @@ def to_matrix(
     *,
     order: Literal["C", "F"] = "C",
     fill: Fill | Mapping[Any, Fill] | None = None,
+    nan_is_null: bool = False,
     device: Device | None = None,
     out: object = None,
     columns: Iterable[Key] | None = None,
@@ -129,20 +143,24 @@ def to_matrix(
     A null or a lost value raises BufferError, naming its column and row.
 
     dtype: a name, or a dtype of NumPy, PyTorch or PyArrow. Without one, `out` decides, if given.
-    fill: stands for nulls: one number, or a mapping from columns to numbers.
+    fill: stands for nulls: one number, a mapping from columns to numbers, or a frame's `mean()`.
+    nan_is_null: a NaN counts as null, as it always does in pandas' NumPy columns.
     out: a writable matrix, with any strides, to write in place of a new one.
-    columns: the names or indices to take, in order.
+    columns: the names, labels or indices to take, in order; or a mask of bools.
     categories: for dictionary columns, the value of each code, as `categories` gave them.
     allow: the losses to accept: "range", "fraction", "time" and "unknown" (a category).
     """
     kind = _DEFAULT_DTYPE if dtype is None or dtype is _FLOAT32 else DTYPES[parse_dtype(dtype)]
-    return _convert(table, kind, order, fill, columns, categories, allow, device, out, stream)
+    return _convert(
+        table, kind, order, fill, nan_is_null, columns, categories, allow, device, out, stream
+    )
 
 
 def to_matrix_mask(
     table: object,
     *,
     order: Literal["C", "F"] = "C",
+    nan_is_null: bool = False,
     device: Device | None = None,
     out: object = None,
     columns: Iterable[Key] | None = None,
@@ -151,27 +169,37 @@ def to_matrix_mask(
     stream: CudaStream = None,
 ) -> Column:
     """A bool matrix of the shape of `to_matrix`, false wherever that would put a fill."""
-    return _convert(table, None, order, None, columns, categories, allow, device, out, stream)
+    return _convert(
+        table, None, order, None, nan_is_null, columns, categories, allow, device, out, stream
+    )
 
 
 def categories(table: object, *, stream: CudaStream = None) -> dict[str, Column]:
     """For each column that `to_matrix` turns into codes, the value of each code, on the host.
 
-    Pass the result to `to_matrix` so that later batches get the same codes.
+    Pass the result to `to_matrix` so that later batches get the same codes. A column of only nulls
+    may turn out to have codes, so it has an empty vocabulary, which numbers ignore.
     """
-    whole = as_column(table, stream)
-    count = whole.child_count if whole.format == "+s" else None
+    is_frame = _selection.is_frame(table)
+    whole = pandas_frames.read_possible_categories(table) if is_frame else as_column(table, stream)
+    count = whole.child_count if _selection.is_struct(whole) else None
     children = [whole] if count is None else [whole.child(i, stream=stream) for i in range(count)]
-    found = {}
-    for child in children:
-        leaf = child
-        while (leaf.format or "").startswith("+w"):
-            leaf = leaf.child(0, stream=stream)
-        if leaf.type.startswith("dictionary"):
-            values = _native.categories(leaf, stream)
-            if (values.format or "").startswith(("u", "U", "z", "Z", "v", "w", "+", "ti")):
-                found[child.name or ""] = values
-    return found
+    found = {child.name or "": _vocabulary(child, stream) for child in children}
+    return {name: values for name, values in found.items() if values is not None}
+
+
+def _vocabulary(column: Column, stream: CudaStream) -> Column | None:
+    while (column.format or "").startswith(("+w", "+l", "+L", "+v")):
+        column = column.child(0, stream=stream)
+    if column.format is None:
+        return None
+    is_empty = column.format == "n" or 0 < column.null_count == len(column)
+    if _native.outline(column._export_schema())[0] == "dictionary":
+        values = _native.categories(column, stream)
+        if (values.format or "").startswith(("u", "U", "z", "Z", "v", "w", "+", "ti")):
+            return values
+        is_empty |= not len(values)
+    return _native.from_arrow(_native.export_nothing()) if is_empty else None
 
 
 def from_matrix(

@@ -14,6 +14,7 @@ _COUNTERS = (
     "compiles", "memory_hits", "disk_hits", "launches", "transfers", "allocations", "live_bytes",
     "held_bytes",
 )  # fmt: skip
+ENDING_STREAMS = 8
 
 
 def get_include() -> str:

@@ -4,14 +4,29 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import sys
+import time
 import weakref
 from typing import Self
 
-from . import _arguments, _consumers, _native
+from . import _arguments, _consumers, _native, _runtime
 from ._arguments import CudaStream, Device
 from ._column import Column
+from ._peers import tables
+
+# At exit, the wait for threads that Ctrl-C left in their producers. One that comes back while
+# Python is being torn down may crash it, and one that is stuck must not keep the process alive.
+_EXIT_SECONDS = 2.0
 
 _prefetching: weakref.WeakSet[Stream] = weakref.WeakSet()
+
+
+def _open(source: object) -> object:
+    if peer := tables.find(source):
+        source = (peer.batches or peer.read)(source)
+        if tables.find(source):
+            return _native.from_arrow(source)
+    return tables.export_batches(source) if tables.may_be_batches(source) else source  # type: ignore[arg-type]
 
 
 class Stream:
@@ -19,7 +34,8 @@ class Stream:
 
     Iterate it for Columns, or pass it to any consumer of Arrow streams.
 
-    source: a Column, a stream capsule, or an object that offers one.
+    source: a Column, a stream capsule or an object that offers one, a Polars LazyFrame, a
+        pyarrow.dataset, a Hugging Face Dataset, or any iterable of record batches.
     device, copy: each batch is moved as by `Column.to`.
     prefetch: a thread reads and moves up to this many batches ahead, on a CUDA stream of its own.
     stream: without a prefetch, the CUDA stream on which iteration and `collect` move batches.
@@ -48,7 +64,7 @@ class Stream:
         self._copy = copy
         self._stream = stream
         self._flags = _arguments.pack_flags(count_nulls=count_nulls, cudf=cudf)
-        self._reader = _native.Reader(source)
+        self._reader = _native.Reader(_open(source))
         if prefetch:
             self._reader.prefetch(prefetch, self._device, copy)
             self._copy = _arguments.inner_policy(copy)
@@ -69,13 +85,20 @@ class Stream:
 
     def close(self) -> None:
         """Releases the source. Batches that were read stay valid."""
-        self._reader.close()
+        self._reader.close(False)
+
+    def _finish(self, device: Device | None, copy: bool | None, stream: CudaStream) -> Column:
+        """Serves `from_arrow`. After a failure the stream stays open, with all its batches."""
+        device = self._device if device is None else device
+        whole = self._reader.read(True, device, self._copy if copy is None else copy, stream)
+        self._reader.close(False)
+        return whole
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.close()
+        self._reader.close(KeyboardInterrupt in exception[:1])
 
     def __arrow_c_schema__(self) -> object:
         """The type of the batches, in a capsule."""
@@ -84,6 +107,7 @@ class Stream:
 
     def __arrow_c_stream__(self, requested_schema: object = _consumers.NotPassed) -> object:
         """Hands the remaining batches to a consumer, on the host."""
+        _consumers.check_request(requested_schema, self._reader.schema)
         if _consumers.may_be_duckdb(requested_schema, _consumers.caller()):
             _consumers.refuse_what_duckdb_misreads(self._reader.schema(), None)
         return self._reader.export(False, None, self._copy, _consumers.prepare(self._flags))
@@ -93,14 +117,19 @@ class Stream:
     ) -> object:
         """Hands the remaining batches to a consumer, on the stream's device."""
         _arguments.refuse_keywords(kwargs)
+        _consumers.check_request(requested_schema, self._reader.schema)
         return self._reader.export(True, self._device, self._copy, _consumers.prepare(self._flags))
 
 
 @atexit.register
 def _stop_threads() -> None:
     """A prefetching thread may be running Python code, so it is joined while it still can."""
+    was_interrupted = getattr(sys, "last_type", None) is KeyboardInterrupt
     for stream in list(_prefetching):
         # One that a daemon thread is still reading cannot be closed.
         with contextlib.suppress(RuntimeError):
-            stream.close()
-    _native.stop_exported_threads()
+            stream._reader.close(was_interrupted)
+    _native.stop_exported_threads(was_interrupted)
+    end = time.monotonic() + _EXIT_SECONDS
+    while _native.counter(_runtime.ENDING_STREAMS) and time.monotonic() < end:
+        time.sleep(0.005)

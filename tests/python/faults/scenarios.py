@@ -4,6 +4,7 @@ import array
 import copy
 import pickle
 import weakref
+from fractions import Fraction
 from functools import partial
 from types import SimpleNamespace
 
@@ -179,6 +180,13 @@ SCENARIOS = {
     "to_padded": given(lists, colxchg.to_padded, width=2, truncate=True),
     "from_padded": given(lambda: numbers(2, 2), colxchg.from_padded, np.eye(2, dtype=bool)),
     "to_jagged": given(lists, colxchg.to_jagged, fill=9),
+    "categories of nulls": given(lambda: pa.nulls(2), lambda nulls, device: known(nulls)),
+    "to_matrix with an inexact fill": given(table, colxchg.to_matrix, fill=Fraction(1, 3)),
+    "from_dlpack of swapped bytes": given(lambda: numbers(3, dtype=">i4"), colxchg.from_dlpack),
+    "Stream of an iterable": given(lambda: table().to_batches(), colxchg.Stream),
+    "a requested schema": on(
+        "table", lambda column: column.__arrow_c_stream__(column.__arrow_c_schema__())
+    ),
     "Stream": given(table, colxchg.Stream),
     "Stream with a prefetch": given(table, colxchg.Stream, prefetch=2),
     "Stream next": streamed(next),

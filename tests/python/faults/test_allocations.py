@@ -129,6 +129,6 @@ def test_every_function_of_the_extension_is_swept():
         for name, member in vars(owner).items()
         if type(member).__name__ in ("builtin_function_or_method", "method_descriptor")
     }
-    # These serve the start and the end of the process, CUDA alone.
-    others = {"configure", "versions", "stop_exported_threads", "from_address"}
+    # These serve the start and the end of the process.
+    others = {"configure", "versions", "stop_exported_threads"}
     assert native - called == others

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import importlib
+import math
 import sys
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
-from . import _arguments, _native
+from .. import _arguments, _native
+from .modules import require, version
 
 if TYPE_CHECKING:
-    from ._column import Column
+    from .._column import Column
 
 # Arrow's formats of times that NumPy holds exactly. A time zone would be lost, so it has none.
 _UNITS = {"s": "s", "m": "ms", "u": "us", "n": "ns"}
@@ -18,15 +21,15 @@ _TIMES = (
     | {f"tD{letter}": f"timedelta64[{unit}]" for letter, unit in _UNITS.items()}
     | {"tdD": "datetime64[D]", "tdm": "datetime64[ms]"}
 )
+# What lies above the values in a tensor extension. A struct has its data first.
+_TENSOR_LEVELS = ("+w:", "+l", "+L", "+v", "+s")
+_WIDE_INTEGERS = {"_pli128": True, "_plu128": False}
 
 
 def _require(name: str, column: Column) -> Any:
-    try:
-        return importlib.import_module(name)
-    except ImportError as error:
-        raise ImportError(
-            f"the values of a column of {column.type} are read through {name}; install it"
-        ) from error
+    if version(name):
+        return sys.modules[name]
+    return require(name, f"the values of a column of {column.type} are read")
 
 
 class _OneArray:
@@ -44,9 +47,13 @@ def to_pyarrow(column: Column, wanted: Any) -> Any:
 
 
 def _leaf_format(column: Column) -> str:
-    """The format beneath any fixed-size lists; empty for a tensor."""
+    """The format beneath any fixed-size lists, or an extension's lists; empty for a tensor."""
     column = column[:0] if column.format else column
-    while (column.format or "").startswith("+w:"):
+    in_tensor = False
+    while True:
+        in_tensor |= column._has_tensor_extension
+        if not (column.format or "").startswith(_TENSOR_LEVELS if in_tensor else "+w:"):
+            break
         column = column.child(0)
     return column.format or ""
 
@@ -114,10 +121,26 @@ def _decode(value: Any, kind: Any) -> Any:
     return value
 
 
+def _wide_integers(column: Column) -> list[int | None]:
+    is_signed = _WIDE_INTEGERS[column.format or ""]
+    rows = to_list(column.values().to_tensor(fill=0))
+    return [
+        int.from_bytes(row, sys.byteorder, signed=is_signed) if valid else None
+        for row, valid in zip(rows, to_list(column.validity()), strict=True)
+    ]
+
+
 def to_list(column: Column) -> list[Any]:
     column = column._with_options(None, 0, None)
     leaf = _leaf_format(column)
-    numbers = None if leaf.startswith("t") else _numbers(column, leaf, None)
+    if column.format in _WIDE_INTEGERS:
+        return _wide_integers(column)
+    # A tensor that carries its own shape is shown as the record that it is.
+    is_record = column.format == "+s"
+    numbers = None if is_record or leaf.startswith("t") else _numbers(column, leaf, None)
+    if numbers is None and column._has_tensor_extension and len(column) > 1 and not is_record:
+        # The rows that hold no null still get their shape.
+        return [to_list(column[row : row + 1])[0] for row in range(len(column))]
     if numbers is None:
         array = to_pyarrow(column, None)
         rows = list(array.to_pylist())
@@ -139,6 +162,14 @@ def as_rows(array: Any) -> Any:
     return sys.modules["numpy"].fromiter(array, object, len(array))
 
 
+def _round_to_odd(value: Decimal) -> float:
+    """The double that NumPy rounds to the same narrower float as the decimal."""
+    nearest = float(value)
+    if nearest == value or not math.isfinite(nearest) or nearest / math.ulp(nearest) % 2:
+        return nearest
+    return math.nextafter(nearest, math.inf if value > nearest else -math.inf)
+
+
 def _cells(value: Any, dtype: Any) -> Any:
     """Python values as NumPy must get them to lose nothing in a cast to `dtype`."""
     if isinstance(value, list):
@@ -150,6 +181,8 @@ def _cells(value: Any, dtype: Any) -> Any:
             f"the column has a null, which the dtype {dtype} cannot hold; ask for objects, or give "
             "numbers a fill"
         )
+    if isinstance(value, Decimal) and dtype.kind == "f" and dtype.itemsize < 8:
+        return _round_to_odd(value)
     # Taken for a datetime, a time of pandas would lose its nanoseconds.
     return getattr(value, "asm8", value) if dtype.kind in "mM" else value
 

@@ -1,0 +1,187 @@
+"""The tables and columns of other libraries, beyond what their Arrow capsules give."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from .. import _native
+from . import numpy_arrays, pandas_frames
+from .modules import class_names
+
+if TYPE_CHECKING:
+    from .._column import Column
+
+# The rows of a batch, where the library leaves that to its caller.
+_BATCH_ROWS = 65536
+
+
+class Peer(NamedTuple):
+    """`read` and `batches` give what `from_arrow` and `Stream` take, all at once and lazily."""
+
+    read: Callable[[Any], Any]
+    batches: Callable[[Any], Any] | None = None
+    names: Callable[[Any], Iterable[str]] | None = None
+    select: Callable[[Any, list[str]], Any] | None = None
+
+
+def _hugging_face_names(data: Any) -> list[str]:
+    """Its format may hide columns, and a transform would be passed over."""
+    if data.format["type"] == "custom":
+        raise TypeError("the dataset has a transform, which Arrow cannot see; apply it with map()")
+    shown = None if data.format["output_all_columns"] else data.format["columns"]
+    return [name for name in data.column_names if shown is None or name in shown]
+
+
+def _hugging_face(data: Any) -> Any:
+    # Rows come through the format, since the table beneath knows of no shuffle or filter.
+    return data.select_columns(_hugging_face_names(data)).with_format("arrow")
+
+
+def _hugging_face_column(column: Any) -> Any:
+    read = _native.from_arrow
+    if "datasets.Column" in class_names(column.source):
+        return read(column.source)[column.column_name]
+    return read(_select_hugging_face(column.source, [column.column_name]))[column.column_name]
+
+
+def _select_hugging_face(data: Any, names: list[str]) -> Any:
+    _hugging_face_names(data)
+    return data.with_format(None).select_columns(names)
+
+
+def _refuse(remedy: str) -> Peer:
+    def refuse(source: object) -> None:
+        raise TypeError(f"a {type(source).__name__} is not one table; {remedy}")
+
+    return Peer(refuse)
+
+
+def _polars_select(frame: Any, names: list[str]) -> Any:
+    # By position, since Polars takes some names for patterns.
+    nth, known = sys.modules["polars"].nth, frame.collect_schema().names()
+    return frame.select(nth([known.index(name) for name in names]))
+
+
+_PEERS = {
+    "pandas.DataFrame": Peer(pandas_frames.read_frame),
+    "pandas.Series": Peer(pandas_frames.read_column),
+    "pandas.Index": Peer(pandas_frames.read_column),
+    "pandas.ExtensionArray": Peer(pandas_frames.read_column),
+    "polars.DataFrame": Peer(
+        lambda frame: frame.__arrow_c_stream__(),
+        names=lambda frame: frame.columns,
+        select=lambda frame, names: frame[names],
+    ),
+    "polars.LazyFrame": Peer(
+        lambda frame: frame.collect(),
+        lambda frame: frame.collect_batches(),
+        lambda frame: frame.collect_schema().names(),
+        _polars_select,
+    ),
+    "pyarrow.Dataset": Peer(
+        lambda data: data.scanner().to_reader(),
+        names=lambda data: data.schema.names,
+        select=lambda data, names: data.scanner(columns=names).to_reader(),
+    ),
+    "pyarrow.Scanner": Peer(lambda scanner: scanner.to_reader()),
+    "pyarrow.ParquetFile": _refuse("pass its read() or iter_batches()"),
+    "pyarrow.ParquetDataset": _refuse("pass its read()"),
+    "datasets.Dataset": Peer(
+        lambda data: _hugging_face(data)[:],
+        lambda data: _hugging_face(data).iter(_BATCH_ROWS) if len(data) else _hugging_face(data)[:],
+        _hugging_face_names,
+        _select_hugging_face,
+    ),
+    "datasets.IterableDataset": Peer(lambda data: data.with_format("arrow").iter(_BATCH_ROWS)),
+    "datasets.Column": Peer(_hugging_face_column),
+    "datasets.DatasetDict": _refuse('choose a split, such as data["train"]'),
+    "datasets.IterableDatasetDict": _refuse('choose a split, such as data["train"]'),
+}
+MAPPING = Peer(dict, names=list, select=lambda table, names: {name: table[name] for name in names})
+_ARRAY = Peer(lambda array: array)
+_RECORDS = _ARRAY._replace(
+    names=lambda array: array.dtype.names, select=lambda array, names: array[names]
+)
+
+
+def find(source: Any) -> Peer | None:
+    for name in class_names(source):
+        if name in _PEERS:
+            return _PEERS[name]
+    if numpy_arrays.becomes_arrow(source):
+        return _ARRAY if source.dtype.names is None else _RECORDS
+    return MAPPING if isinstance(source, Mapping) else None
+
+
+def offers_arrow(item: object) -> bool:
+    return (
+        hasattr(item, "__arrow_c_array__")
+        or hasattr(item, "__arrow_c_stream__")
+        or hasattr(item, "__arrow_c_device_array__")
+        or hasattr(item, "__arrow_c_device_stream__")
+    )
+
+
+def _offers_tensor(item: Any) -> bool:
+    if hasattr(item, "__dlpack__") or hasattr(item, "__cuda_array_interface__"):
+        return True
+    try:
+        memoryview(item).release()
+    except TypeError:
+        return False
+    return True
+
+
+def is_table(item: object) -> bool:
+    """Whether `from_arrow` takes it as one piece of data."""
+    return find(item) is not None or offers_arrow(item)
+
+
+def may_be_batches(item: object) -> bool:
+    if isinstance(item, str | os.PathLike):
+        raise TypeError(
+            f"{item!r} is not data; open a file with its library, such as pyarrow.dataset"
+        )
+    return isinstance(item, Iterable) and not is_table(item) and not _offers_tensor(item)
+
+
+def _read_batch(item: object) -> Column:
+    batch = _native.from_arrow(item) if is_table(item) else None
+    if batch is None or batch.format != "+s":
+        raise TypeError(
+            f"expected record batches or tables, but an item is a {type(item).__name__}; pass "
+            "columns in a mapping, chunks to from_chunks, and values to pyarrow.array or "
+            "numpy.array"
+        )
+    return batch
+
+
+def export_batches(batches: Iterable[object]) -> object:
+    """A stream capsule. The first batch is read now, for its type."""
+    iterator = iter(batches)
+    for item in iterator:
+        first = _read_batch(item)
+        break
+    else:
+        raise ValueError(
+            "there is no batch, and so no type; pass a table or a reader, which has a schema"
+        )
+    reader = _native.Reader(first)
+    reader.read(True, None, None, None)
+    # It has no chunk, and so keeps no memory alive.
+    empty = reader.read(True, None, None, None)
+
+    def convert(item: object) -> Column:
+        batch = _read_batch(item)
+        try:
+            return _native.compose((empty, batch), None, None, None)
+        except ValueError:
+            raise ValueError(
+                f"a batch is {batch.type} on {batch.device}, and the first was {empty.type} on "
+                f"{empty.device}; give them one schema and one device"
+            ) from None
+
+    return _native.export_iterator(first, iterator, convert)

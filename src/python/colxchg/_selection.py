@@ -1,0 +1,171 @@
+"""Which columns of a table go into a matrix. Only those are read, where the table allows that."""
+
+from __future__ import annotations
+
+import functools
+import json
+import operator
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from . import _native
+from ._arguments import CudaStream, position
+from ._column import Column
+from ._functions import as_column
+from ._peers import pandas_frames, tables
+from ._peers.modules import class_names
+
+# Gives the positions in the source that a key names. Its flag says that the key is a label.
+Finder = Callable[[Any, bool], list[int]]
+
+
+class Selection(NamedTuple):
+    table: Column
+    find: Finder
+    # For each column of the matrix, its position in the source and its index in `table`; or None
+    # if those are the same, and all are taken.
+    places: list[tuple[int, int]] | None = None
+    nan_is_null: bool = False
+
+    def every_place(self) -> list[tuple[int, int]]:
+        if self.places is not None:
+            return self.places
+        return [(index, index) for index in range(_column_count(self.table))]
+
+
+def is_frame(source: object) -> bool:
+    return "pandas.DataFrame" in class_names(source)
+
+
+def is_struct(table: Column) -> bool:
+    return table.format == "+s" and not table._has_tensor_extension
+
+
+def _column_count(table: Column) -> int:
+    return table.child_count if is_struct(table) else 1
+
+
+def _plain(key: Any) -> Any:
+    """An item of another library's array, as Python's own."""
+    if hasattr(key, "as_py"):
+        return key.as_py()
+    is_number = getattr(key, "ndim", None) == 0 and getattr(key.dtype, "kind", "") not in ("m", "M")
+    return key.item() if is_number else key
+
+
+def _index(key: Any, count: int) -> int:
+    if isinstance(key, bool) or not hasattr(key, "__index__"):
+        raise TypeError(f"{key!r} names no column; pass a name or an index")
+    return position(operator.index(key), count, "column")
+
+
+def _find_child(table: Column, key: Any, _: bool) -> list[int]:
+    if is_struct(table):
+        return [table._find_child(key) if isinstance(key, str) else _index(key, table.child_count)]
+    if key not in (0, table.name):
+        raise KeyError(f"there is no column {key!r}: the input is a single column")
+    return [0]
+
+
+def _name_finder(names: list[str]) -> Finder:
+    positions: dict[str, list[int]] = {}
+    for index, name in enumerate(names):
+        positions.setdefault(name, []).append(index)
+
+    def find(key: Any, _: bool) -> list[int]:
+        if not isinstance(key, str):
+            return [_index(key, len(names))]
+        if len(found := positions.get(key, [])) != 1:
+            raise KeyError(
+                f"{len(found) or 'no'} columns are named {key!r}; pass one's name or index"
+            )
+        return found
+
+    return find
+
+
+def _positions(columns: Any, count: int, find: Finder, are_labels: bool = False) -> list[int]:
+    keys = [columns] if isinstance(columns, str) else [_plain(key) for key in columns]
+    flags = sum(isinstance(key, bool) for key in keys)
+    if not flags:
+        return [index for key in keys for index in find(key, are_labels)]
+    if flags != len(keys):
+        raise TypeError("columns mixes bools with other keys; pass a mask, or names and indices")
+    if flags != count:
+        raise ValueError(f"the mask of columns has {flags} entries, and the table {count} columns")
+    return [index for index, key in enumerate(keys) if key]
+
+
+def _places(positions: Sequence[int]) -> tuple[list[int], list[tuple[int, int]]]:
+    """The distinct positions, and each position with its index among those."""
+    indices = {at: index for index, at in enumerate(dict.fromkeys(positions))}
+    return list(indices), [(at, indices[at]) for at in positions]
+
+
+def _select_frame(frame: Any, columns: Any, by_name: bool) -> Selection:
+    def find(key: Any, is_label: bool) -> list[int]:
+        return pandas_frames.find(frame, _plain(key), is_label)
+
+    chosen = None
+    if columns is not None:
+        kinds = class_names(columns)
+        is_mask = "pandas.Series" in kinds and columns.dtype.kind == "b"
+        if is_mask and not columns.index.equals(frame.columns):
+            columns = columns.loc[frame.columns]
+        are_labels = "pandas.Index" in kinds and columns.isin(frame.columns).all()
+        chosen = _positions(columns, frame.shape[1], find, are_labels)
+    block = pandas_frames.read_block(frame, chosen)
+    if block is not None and not by_name:
+        return Selection(block, find, None, True)
+    positions = range(frame.shape[1]) if chosen is None else chosen
+    if block is not None:
+        names = tuple(map(str, (frame.columns if chosen is None else frame.columns[chosen])))
+        table = _native.from_matrix(block, names, None, False, None, None, None)
+        return Selection(table, find, [(at, index) for index, at in enumerate(positions)], True)
+    distinct, places = _places(positions)
+    table, nan_is_null = pandas_frames.read_columns(frame, distinct)
+    return Selection(table, find, places, nan_is_null)
+
+
+@functools.lru_cache(maxsize=16)
+def _stored_index(metadata: bytes) -> list[str]:
+    try:
+        return [name for name in json.loads(metadata)["index_columns"] if isinstance(name, str)]
+    except (ValueError, KeyError, TypeError):
+        return []
+
+
+def _warn_of_index(table: Column) -> None:
+    metadata, unnamed = _native.pandas_index(table._export_schema())
+    named = [name for name in _stored_index(metadata) if name in table] if metadata else []
+    if names := list(dict.fromkeys(named + unnamed)):
+        warnings.warn(
+            f"the matrix includes {names}, which pandas stored as its index; pass columns= to "
+            "leave it out, or to keep it without this warning",
+            stacklevel=5,
+        )
+
+
+def select(
+    source: Any, columns: Iterable[Any] | None, by_name: bool, stream: CudaStream
+) -> Selection:
+    """Without `by_name`, a pandas frame may come as one tensor, whose columns have no names."""
+    if type(source) is not Column and is_frame(source):
+        return _select_frame(source, columns, by_name)
+    peer = None if columns is None else tables.find(source)
+    if peer and peer.names and peer.select:
+        names = list(peer.names(source))
+        find = _name_finder(names)
+        distinct, places = _places(_positions(columns, len(names), find))
+        # With no column, the table would have no rows.
+        part = peer.select(source, [names[at] for at in distinct] or names[:1])
+        return Selection(as_column(part, stream), find, places)
+    table = as_column(source, stream)
+    find = functools.partial(_find_child, table)
+    if columns is not None:
+        chosen = _positions(columns, _column_count(table), find)
+        return Selection(table, find, [(at, at) for at in chosen])
+    if table.format == "+s":
+        _warn_of_index(table)
+    return Selection(table, find)

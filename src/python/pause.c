@@ -1,0 +1,90 @@
+/* Calls into the library without the GIL, and how Ctrl-C reaches their waits. */
+#include "binding.h"
+
+#include <dlfcn.h>
+
+static _Thread_local struct pause *current;
+
+/* PyGILState_Check is outside the stable ABI. It may answer "yes" wrongly, and never "no"; and
+ * without it, taking the GIL is the only way to be sure of dropping it. */
+static int (*may_hold_gil)(void);
+
+void pause_init(void) { may_hold_gil = (int (*)(void))dlsym(RTLD_DEFAULT, "PyGILState_Check"); }
+
+static PyObject *take_exception(void) {
+  PyObject *type = NULL, *value = NULL, *trace = NULL;
+  PyErr_Fetch(&type, &value, &trace);
+  PyErr_NormalizeException(&type, &value, &trace);
+  if (trace) PyException_SetTraceback(value, trace);
+  Py_XDECREF(type);
+  Py_XDECREF(trace);
+  return value;
+}
+
+/* Takes the reference. */
+static int set_exception(void *value) {
+  PyErr_Restore(Py_NewRef((PyObject *)Py_TYPE(value)), value, PyException_GetTraceback(value));
+  return -1;
+}
+
+void raise_later(void) { Py_AddPendingCall(set_exception, take_exception()); }
+
+bool pause_keep_exception(void) {
+  if (!current) return false;
+  PyObject *earlier = current->raised;
+  current->raised = take_exception();
+  Py_XDECREF(earlier);
+  return true;
+}
+
+static int32_t is_interrupted(void *context) {
+  const struct pause *pause = context;
+  if (!pause->raised && !pause->is_impatient && Py_IsInitialized()) {
+    const PyGILState_STATE state = PyGILState_Ensure();
+    if (!PyErr_Occurred() && PyErr_CheckSignals() < 0) pause_keep_exception();
+    PyGILState_Release(state);
+  }
+  return pause->raised || pause->is_impatient;
+}
+
+static void enter(struct pause *pause) {
+  pause->outer = current;
+  pause->interrupt = (colxchg_interrupt){pause, is_interrupted};
+  pause->outer_interrupt = colxchg_set_interrupt(&pause->interrupt);
+  current = pause;
+}
+
+static void leave(const struct pause *pause) {
+  colxchg_set_interrupt(pause->outer_interrupt);
+  current = pause->outer;
+}
+
+void pause_begin(struct pause *pause) {
+  threads_follow_worker();
+  *pause = (struct pause){PyEval_SaveThread()};
+  enter(pause);
+}
+
+void pause_end(struct pause *pause) {
+  leave(pause);
+  PyEval_RestoreThread(pause->thread);
+  if (pause->raised) set_exception(pause->raised);
+}
+
+void pause_begin_foreign(struct pause *pause) {
+  *pause = (struct pause){NULL};
+  if (!Py_IsInitialized()) return;
+  /* A thread that Python does not know gets no signal, and a call of our own has its pause. */
+  if (!current && PyGILState_GetThisThreadState()) enter(pause);
+  if (may_hold_gil && !may_hold_gil()) return;
+  pause->state = PyGILState_Ensure();
+  pause->thread = PyEval_SaveThread();
+}
+
+void pause_end_foreign(struct pause *pause) {
+  if (current == pause) leave(pause);
+  if (pause->raised) Py_AddPendingCall(set_exception, pause->raised);
+  if (!pause->thread) return;
+  PyEval_RestoreThread(pause->thread);
+  PyGILState_Release(pause->state);
+}
