@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +49,24 @@ def extent(shape: list[int], strides: list[int], offset: int) -> int:
 def listed() -> list[Case]:
     lines = Path(__file__).with_name("cases.jsonl").read_text().splitlines()
     return [Case(**json.loads(line)) for line in lines]
+
+
+def forms(case: Case) -> list[Case]:
+    """The case, and if its rows allow it the same copy of wider elements, which helps a peer."""
+    if case.src_strides[-1] != 1 or case.dst_strides[-1] != 1:
+        return [case]
+    outer = *case.src_strides[:-1], *case.dst_strides[:-1], case.src_offset, case.dst_offset
+    factor = math.gcd(max(NAMES) // case.itemsize, case.shape[-1], *outer)
+    wide = replace(
+        case,
+        itemsize=case.itemsize * factor,
+        shape=[*case.shape[:-1], case.shape[-1] // factor],
+        src_strides=[*(stride // factor for stride in case.src_strides[:-1]), 1],
+        src_offset=case.src_offset // factor,
+        dst_strides=[*(stride // factor for stride in case.dst_strides[:-1]), 1],
+        dst_offset=case.dst_offset // factor,
+    )
+    return [case, wide] if factor > 1 else [case]
 
 
 def dense_strides(shape: list[int], order: list[int]) -> list[int]:

@@ -8,14 +8,14 @@ from statistics import geometric_mean
 import report
 from matplotlib.figure import Figure
 
-COLOURS = ["#0b6e4f", "#c8553d", "#e0a030", "#5b7db1"]
+COLOURS = ["#0b6e4f", "#c8553d", "#e0a030", "#5b7db1", "#8d6a9f", "#9a9a9a"]
 
 
 def draw(results: report.Results, title: str, path: Path) -> None:
     groups = report.families(results)
     names = report.contenders(results)
     width = 0.8 / len(names)
-    figure = Figure(figsize=(9, 3.6), layout="constrained")
+    figure = Figure(figsize=(10, 3.6), layout="constrained")
     axes = figure.subplots()
     for number, (name, colour) in enumerate(zip(names, COLOURS, strict=False)):
         label: str | None = name

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from statistics import median
 
+import race
 import torch
 from cases import Case
 
@@ -34,6 +36,24 @@ def plain_rate() -> float:
     """The bytes per second, read and written, of cudaMemcpyAsync, which PyTorch uses here."""
     source, destination = random_bytes(PLAIN_BYTES), random_bytes(PLAIN_BYTES)
     return 2 * PLAIN_BYTES / seconds(lambda: destination.copy_(source), 51)
+
+
+def show(title: str, routes: race.Routes, moved: int) -> None:
+    """Times routes that each read and write `moved` bytes at the least."""
+    plain = plain_rate()
+    times = {name: seconds(run, 41) for name, run in routes.items()}
+    race.show(title, times, lambda taken: f" {moved / taken / plain:5.2f} of the plain copy")
+
+
+def waiting(routes: race.Routes) -> race.Routes:
+    """The same routes, for timing by the host's clock."""
+
+    def finish(run: race.Route) -> object:
+        result = run()
+        torch.cuda.synchronize()
+        return result
+
+    return {name: partial(finish, run) for name, run in routes.items()}
 
 
 def positions(shape: list[int], strides: list[int], offset: int) -> torch.Tensor:

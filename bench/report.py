@@ -2,11 +2,27 @@
 
 from __future__ import annotations
 
+import argparse
 from statistics import geometric_mean
 
 # For each case's name, each contender's ratio to the plain copy. A contender that cannot express a
 # case is missing from it.
 Results = dict[str, dict[str, float]]
+
+
+def add_sampling(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--compile-every",
+        type=int,
+        default=8,
+        metavar="N",
+        help="give torch.compile, which takes seconds over each, only every Nth case",
+    )
+
+
+def sampled(peers: list[str], number: int, every: int) -> list[str]:
+    """The peers that run the case of this number."""
+    return [peer for peer in peers if peer != "torch.compile" or number % every == 0]
 
 
 def contenders(results: Results) -> list[str]:
@@ -37,6 +53,21 @@ def print_summary(results: Results) -> None:
         columns = [[ratios[name] for ratios in group if name in ratios] for name in names]
         cells = [f"{geometric_mean(c):.3f} ({min(c):.2f})" if c else "" for c in columns]
         print(f"| {family} | {len(group)} | " + " | ".join(cells) + " |")
+
+
+def print_leads(results: Results) -> None:
+    """colxchg beside each peer on the cases that the peer ran, and beside each case's best peer."""
+    print()
+    for family, group in families(results).items():
+        if family not in ("listed", "random"):
+            continue
+        peers = [name for name in contenders(results) if name != "colxchg"]
+        for label, names in {**{peer: [peer] for peer in peers}, "the best peer": peers}.items():
+            ran = [ratios for ratios in group if ratios.keys() & names]
+            if ran:
+                ours = geometric_mean(ratios["colxchg"] for ratios in ran)
+                theirs = geometric_mean(max(r.get(name, 0) for name in names) for r in ran)
+                print(f"{len(ran):3} {family} cases: {ours:.3f} against {label} {theirs:.3f}")
 
 
 def print_losses(results: Results, margin: float) -> None:
