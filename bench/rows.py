@@ -159,12 +159,26 @@ def on_gpu(count: int) -> None:
 def against_awkward(count: int) -> None:
     awkward: Any = importlib.import_module("awkward")
     batch, nested = make_events(count)[0], numba.njit(nested_loop)
+    by_hand, names = numba.njit(indexed_loop), [field.name for field in batch.type.value_type]
+
+    def buffers() -> list[Any]:
+        """What one who knows the schema, and that there are no nulls, can take from PyArrow."""
+        return [part.to_numpy() for part in (batch.offsets, *batch.values.flatten())]
+
+    def assembled() -> Any:
+        offsets, *fields = buffers()
+        contents = awkward.contents
+        muons = contents.RecordArray([contents.NumpyArray(field) for field in fields], names)
+        return awkward.Array(contents.ListOffsetArray(awkward.index.Index32(offsets), muons))
+
     contenders: Contenders = {
         "from_arrow and map_rows": lambda: colxchg.numba.map_rows(dimuon_mass, batch, "float32"),
         "from_arrow and an argument": lambda: with_outputs(
             nested, count, colxchg.from_arrow(batch)
         ),
-        "Awkward": lambda: with_outputs(nested, count, awkward.from_arrow(batch)),
+        "Awkward, from_arrow": lambda: with_outputs(nested, count, awkward.from_arrow(batch)),
+        "Awkward, from the buffers": lambda: with_outputs(nested, count, assembled()),
+        "hand-indexed, from the buffers": lambda: with_outputs(by_hand, count, *buffers()),
     }
     race(f"CPU, a PyArrow batch of {count:,} events, conversion included", contenders, 1000)
 
