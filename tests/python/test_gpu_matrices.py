@@ -6,6 +6,7 @@ import pytest
 from samples import needs_gpu
 from test_matrices import *  # noqa: F403
 from test_matrices import Route
+from test_matrix_columns import *  # noqa: F403
 
 pytestmark = needs_gpu
 

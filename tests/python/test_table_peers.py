@@ -101,3 +101,56 @@ def test_a_bitmap_is_shifted_only_for_old_peers_and_never_under_copy_false():
     array = struct_in(column.__arrow_c_array__()[1], "arrow_array", ArrowArray)
     assert array.offset == (0 if old else 3)
     assert pa.array(column.with_options(copy=False)).equals(PAIRS[3:])
+
+
+@pytest.mark.filterwarnings("ignore:Extension type 'arrow.fixed_shape_tensor'")
+@pytest.mark.parametrize("shape", [(12,), (4, 3), (4, 1, 3)])
+def test_bfloat16_comes_back_from_polars(shape, tmp_path):
+    torch = pytest.importorskip("torch")
+    values = torch.arange(12).reshape(shape).bfloat16()
+    frame = polars.DataFrame(colxchg.from_children({"x": values}))
+    frame.write_parquet(tmp_path / "x")
+    for source in (frame, frame.to_arrow(), polars.read_parquet(tmp_path / "x")):
+        found = torch.from_dlpack(colxchg.from_arrow(source)["x"][1:])
+        assert found.dtype == torch.bfloat16 and torch.equal(found.ravel(), values[1:].ravel())
+    filled = colxchg.to_matrix(frame.shift(1), fill=-1)
+    assert list(filled)[:2] == [[-1] * values[0].numel(), values[0].ravel().tolist()]
+    if len(shape) == 1:
+        lists = frame.select(polars.col("x").implode())["x"]
+        assert list(colxchg.to_padded(lists)[0]) == [values.tolist()]
+
+
+@pytest.mark.parametrize("target", ["arrow", "arrow_device"])
+@pytest.mark.parametrize("start", [1, 8])
+def test_an_explanation_agrees_with_the_export_for_old_peers(target, start):
+    pairs = pa.array([[1, 2], None] * 8, pa.list_(pa.int8(), 2))
+    column = colxchg.from_arrow(pairs)[start:]
+    explained, before = column.explain(target), colxchg.counters()["allocations"]
+    (column.__arrow_c_array__ if target == "arrow" else column.__arrow_c_device_array__)()
+    assert explained.copies == (colxchg.counters()["allocations"] > before)
+    assert explained.copies == (start == 1 and polars.__version__.startswith("1."))
+
+
+def test_a_lazy_frame_reads_only_the_chosen_columns():
+    def refuse(_):
+        raise AssertionError("the column was computed")
+
+    lazy = polars.LazyFrame({"a": [1, 2], "^a.*$": [3, 4]})
+    assert list(colxchg.to_matrix(lazy)) == [[1, 3], [2, 4]]
+    assert (
+        list(colxchg.Stream(lazy).collect()["a"]) == list(colxchg.from_arrow(lazy)["a"]) == [1, 2]
+    )
+    assert colxchg.Stream(lazy.head(0)).collect().child_names == ["a", "^a.*$"]
+    assert list(colxchg.to_matrix(lazy, columns=["^a.*$"])) == [[3], [4]]
+    assert list(colxchg.to_matrix(lazy.collect(), columns=["^a.*$"])) == [[3], [4]]
+    more = polars.LazyFrame({"a": [1, 2]}).with_columns(
+        b=polars.col("a").map_batches(refuse, polars.Int64)
+    )
+    assert list(colxchg.to_matrix(more, columns=["a"])) == [[1], [2]]
+
+
+def test_a_polars_frame_s_mean_fills_it():
+    frame = polars.DataFrame({"a": [1, None, 2], "b": [None, 4.0, np.nan], "text": ["x"] * 3})
+    fill = frame.fill_nan(None).mean()
+    found = colxchg.to_matrix(frame, columns=["a", "b"], fill=fill, nan_is_null=True)
+    assert list(found) == [[1, 4], [1.5, 4], [2, 4]]

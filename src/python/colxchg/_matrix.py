@@ -59,8 +59,24 @@ def _own_fills(fill: Any) -> tuple[Iterable[tuple[Any, Any]], bool] | None:
     if "pandas.Series" in kinds:
         # The mean of a column of pandas.NA is no number.
         missing = sys.modules["pandas"].NA
-        return [(label, value) for label, value in fill.items() if value is not missing], True
+        return [(label, None if value is missing else value) for label, value in fill.items()], True
     return (fill.row(named=True).items(), False) if "polars.DataFrame" in kinds else None
+
+
+def _by_position(
+    chosen: _selection.Selection, pairs: Iterable[tuple[Any, Any]], are_labels: bool
+) -> dict[int, Any]:
+    """Columns that share a label take its fills in order, or all take its one fill."""
+    fills: dict[tuple[int, ...], list[Any]] = {}
+    for key, value in pairs:
+        fills.setdefault(tuple(chosen.find(key, are_labels)), []).append(value)
+    own: dict[int, Any] = {}
+    for positions, values in fills.items():
+        if len(values) not in (1, len(positions)) and are_labels:
+            raise ValueError(f"fill has {len(values)} values for the columns {list(positions)}")
+        spread = values if len(values) == len(positions) else values[-1:] * len(positions)
+        own.update(zip(positions, spread, strict=True))
+    return own
 
 
 def _fields(
@@ -71,8 +87,7 @@ def _fields(
 ) -> tuple[tuple[int, Fill | None, Column | None], ...] | None:
     if chosen.places is None and not fills and not known:
         return None
-    pairs, are_labels = fills or ((), False)
-    own = {at: value for key, value in pairs for at in chosen.find(key, are_labels)}
+    own = _by_position(chosen, *fills) if fills else {}
     given = {at: values for key, values in known.items() for at in chosen.find(key, False)}
     return tuple(
         (index, parse_fill(own.get(at)), _categories(given[at], stream) if at in given else None)
