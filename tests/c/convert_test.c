@@ -246,6 +246,8 @@ static colxchg_column *one_null(const char *format) {
 }
 
 #define REAL(value) OPTIONS(.fill = &(colxchg_scalar){COLXCHG_SCALAR_FLOAT, .real = (value)})
+#define NEAR(value, side)                                                                          \
+  OPTIONS(.fill = &(colxchg_scalar){COLXCHG_SCALAR_ROUNDED, .real = (value), .integer = (side)})
 
 TEST(a_fill_is_rounded_to_a_float_and_must_fit_anything_else) {
   expect_and_release(one_null("g"), REAL(0.1), I64(1), OF(double, 0.1));
@@ -253,6 +255,10 @@ TEST(a_fill_is_rounded_to_a_float_and_must_fit_anything_else) {
   expect_and_release(one_null("f"), REAL(-1e-42), I64(1), OF(float, -1e-42F));
   expect_and_release(one_null("f"), FILL(0), I64(1), OF(float, 0));
   expect_and_release(one_null("e"), FILL(-2049), I64(1), OF(uint16_t, 0xe800));
+  expect_and_release(one_null("e"), NEAR(2049, 1), I64(1), OF(uint16_t, 0x6801));
+  expect_and_release(one_null("e"), NEAR(2051, -1), I64(1), OF(uint16_t, 0x6801));
+  expect_and_release(one_null("g"), NEAR(0.1, -1), I64(1), OF(double, 0.1));
+  expect_no_tensor(one_null("l"), NEAR(1, 1), COLXCHG_INVALID, "does not fit");
   expect_and_release(one_null("e"), REAL(NAN), I64(1), OF(uint16_t, 0x7e00));
   expect_and_release(one_null("c"), FILL(-128), I64(1), I8(-128));
   expect_and_release(one_null("b"), FILL(1), I64(1), U8(1));

@@ -9,6 +9,7 @@
 static struct producer {
   int batches, fails_at;
   _Atomic int made, closed, released_elsewhere;
+  _Atomic int stalls_at, is_stalled; /* it waits before this batch, unless that is 0 */
   pthread_t consumer;
   void (*release_batch)(struct ArrowArray *);
 } producer;
@@ -28,6 +29,7 @@ static void release_batch(struct ArrowArray *array) {
 static int get_next(struct ArrowArrayStream *stream, struct ArrowArray *out) {
   (void)stream;
   if (producer.made == producer.fails_at) return EIO;
+  while ((producer.is_stalled = producer.made && producer.made == producer.stalls_at)) usleep(1000);
   struct ArrowDeviceArray batch = {0};
   if (producer.made < producer.batches) {
     arrow_of(NODE("i", 1, 2, {NONE, I32(producer.made)}), CPU, NULL, &batch);
@@ -241,6 +243,64 @@ TEST(a_gpu_column_streams_to_the_host_ahead_of_its_reader) {
   expect_all_released();
 }
 
+static int32_t once_stalled(void *context) {
+  (void)context;
+  return producer.is_stalled;
+}
+
+static const colxchg_interrupt at_a_stall = {NULL, once_stalled};
+
+/* Its thread waits before the third of five batches. */
+static colxchg_stream *stalling(colxchg_device device) {
+  colxchg_stream *stream = stream_of(5, -1);
+  producer.stalls_at = 2;
+  assert_null(colxchg_set_interrupt(&at_a_stall));
+  return prefetching(stream, 4, device);
+}
+
+TEST_ON_BOTH(an_interrupt_ends_a_wait_for_the_thread_and_loses_no_batch) {
+  colxchg_stream *stream = stalling(device);
+  colxchg_column *column = NULL;
+  REFUSED(colxchg_stream_collect(stream, NULL, &column, &error), COLXCHG_INTERRUPTED, "interrupt");
+  colxchg_set_interrupt(NULL);
+  for (int i = 0; i < 2; i++) expect_next(stream, device, i);
+  colxchg_set_interrupt(&at_a_stall);
+  REFUSED(colxchg_stream_next(stream, NULL, &column, &error), COLXCHG_INTERRUPTED, "interrupt");
+  assert_ptr_equal(colxchg_set_interrupt(NULL), &at_a_stall);
+  producer.stalls_at = 0;
+  for (int i = 2; i < 5; i++) expect_next(stream, device, i);
+  colxchg_stream_release(stream);
+  expect_all_released();
+}
+
+TEST(after_an_interrupted_release_the_thread_ends_the_stream) {
+  colxchg_stream *stream = stalling(CPU);
+  while (!producer.is_stalled) usleep(1000);
+  colxchg_stream_release(stream);
+  colxchg_set_interrupt(NULL);
+  assert_int_equal(colxchg_counter(COLXCHG_COUNTER_ENDING_STREAMS), 1);
+  assert_int_equal(producer.closed, 0);
+  producer.stalls_at = 0;
+  while (colxchg_counter(COLXCHG_COUNTER_ENDING_STREAMS)) usleep(1000);
+  assert_int_equal(producer.closed, 1);
+  assert_int_equal(releases, producer.made);
+}
+
+TEST(batches_that_are_put_back_come_first) {
+  colxchg_stream *stream = stream_of(3, -1);
+  colxchg_column *batches[2], *both = NULL, *other = column_of_node(NODE("n", 1), CPU);
+  for (int i = 0; i < 2; i++) OK(colxchg_stream_next(stream, NULL, &batches[i], &error));
+  OK(colxchg_from_chunks(2, batches, NULL, &both, &error));
+  REFUSED(colxchg_stream_unread(stream, other, &error), COLXCHG_INVALID, "type");
+  OK(colxchg_stream_unread(stream, both, &error));
+  for (int i = 0; i < 2; i++) colxchg_column_release(batches[i]);
+  colxchg_column_release(both);
+  for (int i = 0; i < 3; i++) expect_next(stream, CPU, i);
+  colxchg_stream_release(stream);
+  expect_all_released();
+  colxchg_column_release(other);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       BOTH(a_column_holds_the_chunks_of_a_stream_as_they_came),
@@ -251,6 +311,9 @@ int main(void) {
       BOTH(releasing_a_prefetching_stream_early_leaks_nothing),
       BOTH(a_prefetched_batch_whose_move_failed_is_tried_again),
       cmocka_unit_test(a_gpu_column_streams_to_the_host_ahead_of_its_reader),
+      BOTH(an_interrupt_ends_a_wait_for_the_thread_and_loses_no_batch),
+      cmocka_unit_test(after_an_interrupted_release_the_thread_ends_the_stream),
+      cmocka_unit_test(batches_that_are_put_back_come_first),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -21,6 +21,19 @@ static colxchg_column *twice(const struct node *node, colxchg_device device) {
   return both;
 }
 
+static colxchg_column *tensors(colxchg_device device) {
+  const struct node *lists = NODE("+l", 2, 2, {NONE, I32(0, 2, 4)}, {INTS(4)}, .name = "data"),
+                    *shapes = NODE("+w:1", 2, 1, {NONE}, {NODE("i", 2, 2, {NONE, I32(2, 2)})},
+                                   .name = "shape");
+  return twice(NODE("+s", 2, 1, {NONE},
+                    {NODE("+l", 2, 2, {U8(2), I32(0, 0, 2)}, {INTS(2)}, .null_count = 1),
+                     NODE("+s", 2, 1, {NONE}, {lists, shapes},
+                          .extension = "arrow.variable_shape_tensor", .settings = ""),
+                     NODE("z", 2, 3, {NONE, I32(0, 2, 4), TEXT("a@b@")},
+                          .extension = "lance.bfloat16", .settings = "")}),
+               device);
+}
+
 int inputs_make(colxchg_device device) {
   static const int64_t shape[] = {2, 3}, strides[] = {1, 2};
   const struct node *strings =
@@ -41,6 +54,7 @@ int inputs_make(colxchg_device device) {
                           .null_count = 1),
                      device);
   in.lists = twice(NODE("+l", 2, 2, {U8(2), I32(0, 0, 2)}, {INTS(2)}, .null_count = -1), device);
+  in.tensors = tensors(device);
   in.strings = twice(strings, device);
   in.codes = twice(codes, device);
   in.transposed =
@@ -49,12 +63,13 @@ int inputs_make(colxchg_device device) {
                            U8(1, 0, 1, 1, 1, 0));
   in.host_table = nested(CPU, 3);
   in.host_tensor = column_of_view((colxchg_view){NULL, CPU, 2, INT32, shape, strides}, counting(6));
-  return 11;
+  return 12;
 }
 
 void inputs_release(void) {
   colxchg_column *const all[] = {in.nested[0], in.nested[1],  in.chunked,    in.layouts,
                                  in.numbers,   in.lists,      in.strings,    in.codes,
-                                 in.mask,      in.transposed, in.host_table, in.host_tensor};
+                                 in.mask,      in.transposed, in.host_table, in.host_tensor,
+                                 in.tensors};
   for (size_t i = 0; i < sizeof all / sizeof *all; i++) colxchg_column_release(all[i]);
 }

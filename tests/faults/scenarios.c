@@ -45,6 +45,7 @@ MAKES_COLUMN(join_dictionaries,
              colxchg_column_combine_chunks(in.chunked, NULL, &out.column, &error))
 MAKES_COLUMN(join_layouts, colxchg_column_combine_chunks(in.layouts, NULL, &out.column, &error))
 MAKES_COLUMN(matrix, colxchg_to_matrix(in.numbers, NULL, FILLED, &out.column, &error))
+MAKES_COLUMN(tensor_matrix, colxchg_to_matrix(in.tensors, NULL, FILLED, &out.column, &error))
 MAKES_COLUMN(matrix_mask,
              colxchg_to_matrix_mask(in.numbers, NULL, OPTIONS(.device = CPU), &out.column, &error))
 MAKES_COLUMN(categories, colxchg_column_categories(in.codes, NULL, &out.column, &error))
@@ -69,6 +70,21 @@ static void import_view(void) {
   ATTEMPT(colxchg_from_view(colxchg_column_view(in.transposed), count_release, &in,
                             COPIED_TO(in.device), &out.column, &error));
   result_is(out.column);
+}
+
+static colxchg_status own_stream(void *context, colxchg_device device, void **stream) {
+  (void)context, (void)device;
+  *stream = (void *)2; /* the calling thread's default stream */
+  return COLXCHG_OK;
+}
+
+static void follow_producer(void) {
+  static const colxchg_producer producer = {&in, own_stream, NULL, count_release};
+  ATTEMPT(colxchg_from_view(colxchg_column_view(in.transposed), NULL, NULL,
+                            OPTIONS(.producer = &producer), &out.column, &error));
+  ATTEMPT(colxchg_column_move(out.column, COPIED_TO(in.device), &out.second, &error));
+  colxchg_column_release(out.column);
+  result_is(out.second);
 }
 
 static void filled_tensor(void) {
@@ -247,5 +263,5 @@ const struct scenario scenarios[] = {
     S(categories), S(table), S(unpad), S(pad), S(jagged), S(import_tensor), S(import_view),
     S(filled_tensor), S(legacy_tensor), S(device_array), S(host_array), S(inspect), S(validate),
     S(pickle), S(copy), S(prefetch), S(device_stream), S(host_stream), S(look_up), S(map_rows),
-    S(trim), S(add_nvrtc_directory), {NULL, NULL}};
+    S(tensor_matrix), S(follow_producer), S(trim), S(add_nvrtc_directory), {NULL, NULL}};
 // clang-format on

@@ -11,6 +11,7 @@ extern struct inputs {
   colxchg_column *chunked;   /* both, as chunks */
   colxchg_column *layouts;   /* two chunks of the layouts that those lack */
   colxchg_column *numbers;   /* two chunks of a table that makes a matrix */
+  colxchg_column *tensors;   /* two chunks of a table of lists and extensions that have shapes */
   colxchg_column *lists, *strings, *codes;
   colxchg_column *transposed, *mask; /* tensors of 2 by 3, of int32 and of bool */
   colxchg_column *host_table, *host_tensor;

@@ -120,11 +120,33 @@ static void try_as_dtype(const uint8_t *data, size_t size) {
   exercise_fully(column);
 }
 
+/* The extensions of other libraries, whose shapes are bare lists or lie in each row. */
+static void try_as_foreign_tensors(const uint8_t *data, size_t size) {
+  static const char *const names[] = {
+      "ray.data.arrow_tensor_v2", "datasets.features.features.Array2DExtensionType",
+      "arrow.variable_shape_tensor", "ray.data.arrow_variable_shaped_tensor"};
+  for (int i = 0; i < COUNT_OF(names); i++) {
+    struct arena *arena = arena_new();
+    struct ArrowSchema *schema = i < 2 ? schema_new(arena, "+L", 1) : schema_new(arena, "+s", 2);
+    for (int64_t at = 0; at < schema->n_children; at++) {
+      struct ArrowSchema *child = schema->children[at] =
+          i ? schema_new(arena, at && i == 2 ? "+w:2" : "+l", 1) : schema_new(arena, "c", 0);
+      child->name = at ? "shape" : "data";
+      if (i) child->children[0] = schema_new(arena, "i", 0);
+    }
+    schema_set_extension(arena, schema, names[i], data, size);
+    colxchg_column *column = random_arrow_column(schema, ROWS, &(struct input){data, size});
+    arena_free(arena);
+    if (column) exercise_fully(column);
+  }
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   struct json_member members[MEMBERS];
   if (read_members(data, size, members, 0, MEMBERS)) expect_round_trip(members);
   try_as_tensor(data, size);
   try_as_dtype(data, size);
+  try_as_foreign_tensors(data, size);
   expect_nothing_live();
   return 0;
 }
