@@ -111,6 +111,9 @@ CROWDED_KERNEL(RESIDENT_BLOCKS) colxchg_matrix(PARAMETER struct matrix_task task
                                  source = *shared;
       const int64_t slot = source.first + (row + lane - start) * source.step + column.lane;
       uint8_t *to = tile + at * pitch + ((int32_t)(row - top) + lane) * size;
+      /* Decimals are read one after another, so the warp first asks for its whole run. */
+      if (source.kind == CELL_DECIMAL && source.step == 1 && !source.levels && lane * EACH < count)
+        prefetch(source.values + (slot + lane * (EACH - 1)) * source.width);
       if (!source.is_plain || count < MATRIX_TILE_ROWS ||
           make_any_run(&source, slot, to) & source.refused)
         matrix_make_cells(&task, shared, slot, row + lane, left + at, count - lane, WARP, VARIANT,

@@ -169,6 +169,9 @@ bool call_follow_tensor(struct call *call, PyObject *tensor, int32_t gpu);
 bool call_follow(struct call *call, const colxchg_column *column);
 /* The destination's stream comes first, and its device decides whether the source's can serve. */
 bool call_follow_both(struct call *call, const colxchg_column *dst, const colxchg_column *src);
+/* Blocks until a write is done. That is promised for a foreign destination when neither the caller
+ * nor the destination's exchange table has named a stream. */
+colxchg_status call_complete_write(struct call *call, colxchg_column *written);
 /* Gives back a reference, on any thread. Once the interpreter has ended, its objects are left. */
 void release_object(void *object);
 

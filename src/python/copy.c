@@ -35,7 +35,9 @@ static colxchg_status run(colxchg_column *dst, colxchg_column *src, enum mode mo
 }
 
 static PyObject *copy_operands(const struct operand *dst, const struct operand *src, enum mode mode,
-                               struct call *call) {
+                               bool is_foreign, struct call *call) {
+  const bool completes =
+      mode == TRACKED && is_foreign && !call->has_stream && !dst->call.has_stream;
   if (mode == TRACKED && !call_follow_both(call, dst->column, src->column)) return NULL;
   call->options.fill = src->call.options.fill;
   if (mode != TRACKED && (!colxchg_column_view(dst->column) || !colxchg_column_view(src->column)))
@@ -44,6 +46,7 @@ static PyObject *copy_operands(const struct operand *dst, const struct operand *
     return PyErr_Format(PyExc_BufferError, "dst is read-only; copy into a writable tensor");
   colxchg_status status = COLXCHG_OK;
   WITHOUT_GIL(status = run(dst->column, src->column, mode, call));
+  if (!status && completes) status = call_complete_write(call, dst->column);
   return status ? call_fail(&call->error, status) : none();
 }
 
@@ -58,7 +61,7 @@ static PyObject *copy(PyObject *Py_UNUSED(module), PyObject *args) {
   /* A write into a copy of the destination would be lost, and an untracked copy outlived. */
   if (!import_operand(to, Py_False, &call, (enum mode)mode, &dst)) return NULL;
   if (import_operand(from, mode == UNTRACKED ? Py_False : NULL, &call, (enum mode)mode, &src)) {
-    result = copy_operands(&dst, &src, (enum mode)mode, &call);
+    result = copy_operands(&dst, &src, (enum mode)mode, !handle_of(to), &call);
     KEEPING_EXCEPTION(colxchg_column_release(src.column));
   }
   KEEPING_EXCEPTION(colxchg_column_release(dst.column));

@@ -132,3 +132,11 @@ bool call_follow_both(struct call *call, const colxchg_column *dst, const colxch
   call->options.device = named;
   return good;
 }
+
+colxchg_status call_complete_write(struct call *call, colxchg_column *written) {
+  const colxchg_options on_host = {.size = sizeof on_host, .device = {COLXCHG_DEVICE_CPU, 0}};
+  colxchg_status status = COLXCHG_OK;
+  WITHOUT_GIL_IF(colxchg_column_device(written).type != COLXCHG_DEVICE_CPU,
+                 status = colxchg_column_wait(written, &on_host, &call->error));
+  return status;
+}

@@ -162,12 +162,17 @@ def test_a_copy_follows_its_source_and_precedes_its_reader(torch, producer, cons
             assert (target.read(destination) == value).all()
 
 
-def test_a_write_into_cupy_without_a_stream_is_complete_on_return(torch):
+@pytest.mark.parametrize(
+    "write",
+    [colxchg.copy, lambda out, source: colxchg.to_matrix(source, out=out[:, None])],
+    ids=["copy", "to_matrix"],
+)
+def test_a_write_into_cupy_without_a_stream_is_complete_on_return(torch, write):
     source, target = Torch(torch), CuPy(torch)
     for value in ROUNDS:
         destination = target.cupy.zeros(SIZE, "int32")
         with source.current():
-            colxchg.copy(destination, source.late(value))
+            write(destination, source.late(value))
         with target.current():
             assert (target.read(destination) == value).all()
 

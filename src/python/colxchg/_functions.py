@@ -25,8 +25,8 @@ def copy(dst: object, src: object, *, stream: CudaStream = None, track: bool = T
     be Arrow data that has a tensor form.
 
     Without a `stream`, the copy runs on the current stream of the destination's library, else on
-    that of the source's, else on the legacy stream. It is ordered against both libraries' streams;
-    if one cannot be learnt, it is complete on return.
+    that of the source's, else on the legacy stream. It is ordered against both libraries' streams.
+    A copy into a foreign object other than a CUDA tensor of PyTorch is then complete on return.
 
     With `track=False` the copy is only queued on `stream`: it waits for nothing, and the caller
     keeps both tensors alive. That can be captured in a CUDA graph, after `prepare_copy`.

@@ -72,7 +72,11 @@ def _in_arrow_unit(times: Any, may_copy: bool) -> Any:
     if wanted == times.dtype and unit != "D" and (may_copy or not numpy.isnat(times).any()):
         return times
     _allow(may_copy, f"Arrow stores these {times.dtype} in another unit, or NaT in a bitmap")
-    converted, known = times.astype(wanted), ~numpy.isnat(times)
+    try:
+        converted, known = times.astype(wanted), ~numpy.isnat(times)
+    except OverflowError as error:
+        # Older versions of NumPy wrap around, which the comparison below finds.
+        raise BufferError(f"a {times.dtype} is outside the range of Arrow's type") from error
     limit = 2**31 if unit == "D" else 2**63
     lost = (converted.astype(times.dtype) != times) | (abs(converted.view("int64")) >= limit)
     if (lost & known).any():
