@@ -37,8 +37,9 @@ struct __attribute__((aligned(16))) matrix_source {
 #define NO_NAN_IS_NULL (~0ULL)
 
 FOLDED bool matrix_is_nan(const struct matrix_source *source, uint64_t cell, int32_t width) {
-  return width == 8 ? cell << 1 >> 1 > source->infinity
-                    : ((uint32_t)cell & (~0U >> (33 - 8 * width))) > (uint32_t)source->infinity;
+  return width == 8
+             ? cell << 1 >> 1 > source->infinity
+             : ((uint32_t)cell & (width == 4 ? 0x7fffffffU : 0x7fffU)) > (uint32_t)source->infinity;
 }
 
 struct matrix_column {

@@ -97,8 +97,8 @@ FUSED bool decimals_estimate(const struct matrix_source *source, int64_t slot, i
                      MULTIPLY_ADD(digits_rest, power, MULTIPLY_ADD(digits, power, -product))),
                  /* The error is under a quarter of this. */
         margin = product * 0x1p-99, value = product + (rest + margin);
-    const uint64_t may_be_tie =
-        ((double_bits(value) & (2 * half - 1)) == half) | (double_magnitude(value) < least_normal);
+    const uint64_t may_be_tie = (uint64_t)((double_bits(value) & (2 * half - 1)) == half) |
+                                (double_magnitude(value) < least_normal);
     values[i] = value;
     doubts[i] |= (value != product + (rest - margin)) |
                  (may_be_tie & (double_magnitude(digits) >= safe_digits));

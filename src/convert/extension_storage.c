@@ -185,7 +185,8 @@ static colxchg_status copy_from_strings(struct work *work, const struct path *pa
   struct type *fixed = NULL;
   struct array **chunks = NULL;
   struct scanner *scanner = NULL;
-  TRY(path_blame(path, fixed_type(work, old->type, &fixed), work->error));
+  const colxchg_status status = fixed_type(work, old->type, &fixed);
+  if (status) return path_blame(path, status, work->error);
   TRY(work_may_copy(work, COLXCHG_REASON_LAYOUT,
                     "the elements of its dtype are stored as strings, as Polars keeps them"));
   TRY(copy_checked(work, old, path, old->device, &chunks));

@@ -15,7 +15,8 @@ enum {
   FEWEST_SHARES = 64,
   /* From this size the output bypasses the caches, which spares reading it first. */
   STREAMED_BYTES = 8 << 20,
-  /* Below this size it stays in them, and is transposed straight into place. */
+  /* Below this size it stays in them: nothing is fetched ahead, and tiles go straight into place.
+   */
   CACHED_BYTES = 1 << 20,
   BAND = 256 /* columns, so that a short, wide matrix still has many shares */
 };
@@ -59,6 +60,10 @@ static struct host_fetch list_lines(const struct matrix_task *task, struct tile 
   return (struct host_fetch){lines, 0, end, smaller(divide_up(end, steps), 1 << HOST_FETCH_SHIFT)};
 }
 
+static bool is_cached(const struct matrix_task *task) {
+  return (task->end - task->begin) * magnitude(task->row_stride) < CACHED_BYTES;
+}
+
 static void write_cells(const struct matrix_task *task, uint8_t *restrict to, const uint8_t *cells,
                         struct tile tile, int32_t size) {
   for (int64_t row = 0; row < tile.rows; row++)
@@ -74,8 +79,7 @@ static void write_rows(const struct matrix_task *task, uint8_t *restrict to, con
   const int64_t down = task->row_stride, row_size = (int64_t)tile.width * size;
   const bool streams = row_size == LINE && ((uintptr_t)to | (uintptr_t)down) % LINE == 0 &&
                        (task->end - task->begin) * down >= STREAMED_BYTES;
-  const bool in_place =
-      row_size == LINE && (task->end - task->begin) * magnitude(down) < CACHED_BYTES;
+  const bool in_place = row_size == LINE && is_cached(task);
   _Alignas(LINE) char block[(BLOCK_ROWS + 1) * LINE];
   int64_t columns[LINE];
   int32_t rows[BLOCK_ROWS];
@@ -136,8 +140,8 @@ static void make_share(void *context, int64_t index) {
                       direct ? to + i * task->column_stride
                              : cells + i * (MATRIX_RUN * size + LINE));
     if (direct) continue;
-    struct host_fetch fetch =
-        list_lines(task, next, divide_up(tile.rows * tile.width * size, LINE), lines);
+    struct host_fetch fetch = list_lines(task, is_cached(task) ? (struct tile){0} : next,
+                                         divide_up(tile.rows * tile.width * size, LINE), lines);
     if (task->column_stride == size)
       write_rows(task, to, cells, tile, size, &fetch);
     else

@@ -23,8 +23,8 @@ static colxchg_dtype dtype_of(const struct type *type) {
 /* A mask reads the values only to look for NaN. */
 static void set_kind(const struct matrix_plan *plan, int32_t kind, int64_t width,
                      struct matrix_source *out) {
-  out->infinity =
-      plan->nan_is_null && cell_is_float(kind) ? infinities[kind - CELL_FLOAT16] : NO_NAN_IS_NULL;
+  const bool is_float = kind >= CELL_FLOAT16 && kind <= CELL_FLOAT64;
+  out->infinity = plan->nan_is_null && is_float ? infinities[kind - CELL_FLOAT16] : NO_NAN_IS_NULL;
   out->kind = (uint8_t)(plan->is_mask && kind != CELL_NULL ? CELL_TRUE : kind);
   out->width = (uint8_t)width;
 }

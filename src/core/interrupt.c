@@ -18,8 +18,7 @@ bool interrupt_is_set(void) { return current && current->is_requested; }
 
 colxchg_status interrupt_ask(colxchg_error *error) {
   if (!interrupt_is_set() || !current->is_requested(current->context)) return COLXCHG_OK;
-  return FAIL(error, COLXCHG_INTERRUPTED,
-              "the wait was interrupted; nothing is lost, so try again");
+  return FAIL(error, COLXCHG_INTERRUPTED, "the wait was interrupted, as by Ctrl-C");
 }
 
 colxchg_status interrupt_check(int64_t *due, colxchg_error *error) {

@@ -111,6 +111,8 @@ struct pause {
   colxchg_interrupt interrupt;
   const colxchg_interrupt *outer_interrupt;
   bool is_impatient; /* its first long wait is interrupted, with no exception */
+  bool is_foreign;   /* a consumer made the call */
+  int polls;         /* since Ctrl-C was left for Python to raise */
   PyObject *raised;
 };
 
@@ -154,6 +156,7 @@ struct producer {
   bool has_dlpack, has_interface;
   bool is_masked;    /* as numpy.ma, whose export drops the mask */
   bool is_numpy;     /* takes no stream, so its device need not be asked for */
+  bool is_time;      /* a scalar of NumPy, whose buffer is bare bytes */
   bool is_lazy;      /* as PyTorch: a tensor may be negated, conjugated or tracked by a flag */
   bool is_immutable; /* as JAX, which never writes to an array again */
 };

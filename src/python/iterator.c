@@ -15,10 +15,9 @@ struct batches {
   colxchg_error error;
 };
 
-/* Ctrl-C and a lack of memory are raised as they are, and leave the stream open. */
+/* Ctrl-C, an exit and a lack of memory are raised as they are, and leave the stream open. */
 static int fail_with_exception(struct batches *batches) {
-  if ((PyErr_ExceptionMatches(PyExc_KeyboardInterrupt) ||
-       PyErr_ExceptionMatches(PyExc_MemoryError)) &&
+  if ((!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError)) &&
       pause_keep_exception())
     return EINTR;
   PyObject *type = NULL, *value = NULL, *trace = NULL;

@@ -37,14 +37,34 @@ bool pause_keep_exception(void) {
   return true;
 }
 
+/* A consumer would turn an interrupted read into an error of its own. So Ctrl-C is first left for
+ * Python to raise when the consumer returns. A second one, or a wait of this many more polls (about
+ * a second), fails the read. */
+enum { CONSUMERS_PATIENCE = 50 };
+static _Thread_local bool is_deferred;
+
+static int raise_deferred(void *value) {
+  is_deferred = false;
+  return set_exception(value);
+}
+
+static void defer_or_keep_exception(const struct pause *pause) {
+  if (!pause->is_foreign || is_deferred) {
+    pause_keep_exception();
+    return;
+  }
+  is_deferred = Py_AddPendingCall(raise_deferred, take_exception()) == 0;
+}
+
 static int32_t is_interrupted(void *context) {
-  const struct pause *pause = context;
+  struct pause *pause = context;
   if (!pause->raised && !pause->is_impatient && Py_IsInitialized()) {
     const PyGILState_STATE state = PyGILState_Ensure();
-    if (!PyErr_Occurred() && PyErr_CheckSignals() < 0) pause_keep_exception();
+    if (!PyErr_Occurred() && PyErr_CheckSignals() < 0) defer_or_keep_exception(pause);
     PyGILState_Release(state);
   }
-  return pause->raised || pause->is_impatient;
+  return pause->raised || pause->is_impatient ||
+         (is_deferred && ++pause->polls > CONSUMERS_PATIENCE);
 }
 
 static void enter(struct pause *pause) {
@@ -72,7 +92,7 @@ void pause_end(struct pause *pause) {
 }
 
 void pause_begin_foreign(struct pause *pause) {
-  *pause = (struct pause){NULL};
+  *pause = (struct pause){.is_foreign = true};
   if (!Py_IsInitialized()) return;
   /* A thread that Python does not know gets no signal, and a call of our own has its pause. */
   if (!current && PyGILState_GetThisThreadState()) enter(pause);

@@ -36,6 +36,8 @@ bool producer_find(PyObject *type, struct producer *out) {
   out->type = Py_NewRef(type);
   out->table = table_in(capsule);
   out->is_numpy = strcmp(text, "<class 'numpy.ndarray'>") == 0;
+  out->is_time = strcmp(text, "<class 'numpy.datetime64'>") == 0 ||
+                 strcmp(text, "<class 'numpy.timedelta64'>") == 0;
   out->is_immutable = strncmp(text, JAX, strlen(JAX)) == 0;
   PyObject *forgotten = producers[next_producer].type;
   producers[next_producer] = *out;

@@ -289,6 +289,7 @@ colxchg_column *tensor_import(PyObject *object, struct call *call) {
   }
   if (!producer.has_dlpack && !producer.table) {
     if (PyCapsule_CheckExact(object)) return from_producer(object, &producer, call);
+    if (producer.is_time) return from_array(object, call);
     if (PyObject_CheckBuffer(object)) return buffer_import(object, call);
     /* A proxy has the method although its type does not. */
     if (!has_attribute(object, names.__dlpack__, &producer.has_dlpack)) return NULL;

@@ -29,7 +29,8 @@ static void release_batch(struct ArrowArray *array) {
 static int get_next(struct ArrowArrayStream *stream, struct ArrowArray *out) {
   (void)stream;
   if (producer.made == producer.fails_at) return EIO;
-  while ((producer.is_stalled = producer.made && producer.made == producer.stalls_at)) usleep(1000);
+  for (; producer.made && producer.made == producer.stalls_at; usleep(1000))
+    producer.is_stalled = 1;
   struct ArrowDeviceArray batch = {0};
   if (producer.made < producer.batches) {
     arrow_of(NODE("i", 1, 2, {NONE, I32(producer.made)}), CPU, NULL, &batch);

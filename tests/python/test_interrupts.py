@@ -136,6 +136,43 @@ def test_a_consumer_s_wait_ends_too(source, gate):
     assert [each["n"][0].as_py() for each in [*first, *reader]] == [0, 1, 2, 3, 4]
 
 
+def test_a_consumer_that_can_return_raises_no_error_of_its_own(source, gate):
+    reader = pa.RecordBatchReader.from_stream(colxchg.Stream(source, prefetch=2))
+    opener = threading.Timer(0.3, gate.set)
+    with interrupted():
+        opener.start()
+        try:
+            reader.read_all()
+        except OSError as error:
+            pytest.fail(str(error))
+
+
+def test_a_loop_over_a_stream_loses_no_batch_to_any_signal():
+    table = pa.Table.from_batches([batch(index) for index in range(20000)])
+    stream, found, is_armed = colxchg.Stream(table), [], False
+
+    def interrupt(*_):
+        if is_armed:
+            raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, 2e-4, 2e-4)
+    try:
+        while True:
+            try:
+                is_armed = True
+                for each in stream:
+                    found += [each]
+                is_armed = False
+                break
+            except KeyboardInterrupt:
+                is_armed = False
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+    assert numbers(found) == list(range(20000))
+
+
 def test_closing_is_interrupted(source):
     stream = colxchg.Stream(source, prefetch=3)
     next(stream), next(stream)

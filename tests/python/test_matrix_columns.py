@@ -241,3 +241,11 @@ def test_numbers_ignore_the_vocabulary_of_a_batch_of_nulls():
     known = colxchg.categories({"city": pa.nulls(2, pa.int64()).dictionary_encode()})
     for later in (cities(5, 6), {"city": np.array([5, 6])}):
         assert list(colxchg.to_matrix(later, categories=known)) == [[5], [6]]
+
+
+def test_the_columns_of_a_tensor_can_be_chosen_and_filled(route):
+    values = np.array([[1, np.nan, 3], [np.nan, 5, 6]])
+    assert route.matrix(values, columns=[2]).tolist() == [[3], [6]]
+    assert route.matrix(values[:1], columns=[True, False, True]).tolist() == [[1, 3]]
+    found = route.matrix(values, fill={0: 4, 1: 2}, nan_is_null=True)
+    assert found.tolist() == [[1, 2, 3], [4, 5, 6]]

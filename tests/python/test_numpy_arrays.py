@@ -134,3 +134,13 @@ def test_every_type_of_ml_dtypes():
     out = np.zeros((1, 2), ml_dtypes.bfloat16)
     colxchg.to_matrix(np.array([[1.5, 257]]), out=out)
     assert out.tolist() == [[1.5, 256]]
+
+
+@pytest.mark.parametrize("text", ["a\0b", b"a\0b"])
+def test_a_string_keeps_the_zeros_inside_it(text):
+    assert list(colxchg.from_dlpack(np.array([text, text[:1]]))) == [text, text[:1]]
+
+
+@pytest.mark.parametrize("time", [np.datetime64(5, "s"), np.timedelta64(5, "ms")])
+def test_a_lone_time_is_one_row(time):
+    assert_array_equal(np.asarray(colxchg.from_dlpack(time)), [time], strict=True)

@@ -89,8 +89,11 @@ def test_the_mean_of_a_column_of_na_is_no_fill():
     assert list(colxchg.to_matrix(frame, columns="a", fill=frame.mean())) == [[1], [1.5], [2]]
     with pytest.raises(BufferError, match='"b": row 0 is null'):
         colxchg.to_matrix(frame, fill=frame.mean())
-    with pytest.raises(KeyError, match="no column 0"):
-        colxchg.to_matrix(frame, fill=pd.Series([1, 2]))
+    with pytest.raises(BufferError, match='"a": row 1 is null'):
+        colxchg.to_matrix(frame[["a"]], fill=pd.Series([1, 2]))
+    assert list(colxchg.to_matrix(frame[["a"]], fill=frame.mean())) == [[1], [1.5], [2]]
+    with pytest.raises(TypeError, match="fill is an array"):
+        colxchg.to_matrix(frame, fill=np.ones(2))
 
 
 def test_only_the_chosen_columns_are_touched():
@@ -141,7 +144,7 @@ def test_labels_that_repeat_or_are_partial_select_as_in_pandas():
     frame = pd.DataFrame([[1.0, 2, 3], [None, None, 5]], columns=list("aab"))
     assert list(colxchg.to_matrix(frame, fill=frame.mean())) == [[1, 2, 3], [1, 2, 5]]
     assert list(colxchg.to_matrix(frame[1:], fill={"a": 7})) == [[7, 7, 5]]
-    with pytest.raises(ValueError, match="fill has 3 values for the columns"):
+    with pytest.raises(ValueError, match="3 values for the columns"):
         colxchg.to_matrix(frame, fill=pd.Series([1, 2, 3], list("aaa")))
     assert list(colxchg.to_matrix(frame[:1], columns="a")) == [[1, 2]]
     assert colxchg.from_arrow(frame).child_names == list("aab")
@@ -177,3 +180,52 @@ def test_a_stored_index_is_kept_with_a_warning(tmp_path, name):
     assert colxchg.to_matrix(table, columns=[0, 1]).shape == (3, 2)
     assert colxchg.to_matrix(table.select(["x"])).shape == (3, 1)
     assert colxchg.to_matrix(pa.table(frame), fill=0).shape == (4, 1)
+
+
+@pytest.mark.parametrize(
+    "hold", [pd.DataFrame, pa.table, lambda frame: dict(frame.rename(columns=str))]
+)
+def test_a_series_goes_by_its_labels_whoever_holds_the_table(hold):
+    frame = pd.DataFrame({1: [np.nan, 1], 0: [np.nan, 10], 5: [2.0, 3]})
+    assert colxchg.to_matrix(hold(frame), fill=frame.mean())[0] == [1, 10, 2]
+    mask = pd.Series([True, False, False], [5, 1, 0])
+    assert list(colxchg.to_matrix(hold(frame), columns=mask)) == [[2], [3]]
+    assert list(colxchg.to_matrix(hold(frame), columns=pd.Series([False, False, True]))) == [
+        [2],
+        [3],
+    ]
+    with pytest.raises(KeyError, match="no label for column 1"):
+        colxchg.to_matrix(hold(frame), columns=mask[:2])
+
+
+def test_labels_that_are_bools_are_no_mask():
+    frame = pd.get_dummies(pd.Series([True, False]))
+    assert list(colxchg.to_matrix(frame, columns=frame.columns[::-1])) == [[1, 0], [0, 1]]
+    numbered = pd.DataFrame([[3, 4]])
+    assert list(colxchg.to_matrix(numbered, columns=pd.Index([False, True]))) == [[4]]
+
+
+def test_a_column_that_was_all_null_may_be_dropped_later():
+    frame = pd.DataFrame({"kind": pd.Categorical(["y", "x"]), "empty": np.nan})
+    known = colxchg.categories(frame)
+    assert list(colxchg.to_matrix(frame[["kind"]], categories=known)) == [[1], [0]]
+    with pytest.raises(KeyError, match="kind"):
+        colxchg.to_matrix(frame[["empty"]], categories=known)
+
+
+def test_nan_is_null_in_a_dtype_that_pyarrow_lacks():
+    values = np.array([np.nan, 1], pytest.importorskip("ml_dtypes").bfloat16)
+    assert list(colxchg.to_matrix(pd.DataFrame({"x": values}), fill=-1)) == [[-1], [1]]
+
+
+def test_a_frame_may_be_filled_in_its_own_memory():
+    values = np.array([[1, np.nan], [3, 4]])
+    colxchg.to_matrix(pd.DataFrame(values, copy=False), fill={1: 2}, out=values)
+    assert values.tolist() == [[1, 2], [3, 4]]
+
+
+def test_frames_are_batches_whatever_their_row_labels():
+    frames = [pd.DataFrame({"a": [1, 2]}), pd.DataFrame({"a": [3, 4, 5]}, [9, 2, 4])]
+    assert list(colxchg.to_matrix(frames)) == [[1], [2], [3], [4], [5]]
+    with pytest.raises(TypeError, match="to_frame"):
+        colxchg.from_arrow(pd.MultiIndex.from_tuples([(1, 2)]))

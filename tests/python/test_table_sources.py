@@ -5,6 +5,7 @@ import weakref
 
 import colxchg
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
@@ -141,3 +142,35 @@ def test_a_request_for_other_fields_is_refused(method):
     with pytest.raises(ValueError, match="3 fields, and the data has 1"):
         getattr(column["n"], name)(TABLE.schema.__arrow_c_schema__())
     assert getattr(column["n"], name)(pa.string().__arrow_c_schema__())
+
+
+@pytest.mark.parametrize("base", [dict, pd.DataFrame, object])
+def test_a_class_s_own_export_comes_before_its_name_and_bases(base):
+    def export(_, requested_schema=None):
+        return pa.table({"z": [9]}).__arrow_c_stream__()
+
+    own = type("Dataset", (base,), {"__module__": "datasets", "__arrow_c_stream__": export})
+    assert list(colxchg.from_arrow(own())["z"]) == [9]
+    assert list(colxchg.to_matrix(own(), columns=["z"])) == [[9]]
+
+
+def test_parts_of_datasets_and_files_are_tables(tmp_path):
+    table = pa.table({"a": [1, 2]})
+    with pa.ipc.new_file(tmp_path / "a", table.schema) as writer:
+        writer.write(table)
+    fragment = next(ds.dataset(tmp_path / "a", format="ipc").get_fragments())
+    for source in (fragment, pa.ipc.open_file(tmp_path / "a")):
+        assert list(colxchg.to_matrix(source)) == [[1], [2]]
+    assert list(colxchg.to_matrix(pytest.importorskip("datasets").Dataset(table).data)) == [
+        [1],
+        [2],
+    ]
+
+
+def test_an_exit_inside_an_iterable_is_an_exit():
+    def batches():
+        yield pa.record_batch({"a": [1]})
+        raise SystemExit(3)
+
+    with pytest.raises(SystemExit):
+        colxchg.from_arrow(batches())

@@ -122,10 +122,12 @@ def parse_fill(fill: Any) -> Fill | None:
         return parse_fill(fill.as_py())
     if getattr(fill, "ndim", None) == 0:
         fill = fill.item()
+    elif getattr(fill, "size", 1) != 1:
+        raise TypeError("fill is an array; pass one number, or a mapping from columns to numbers")
     if hasattr(fill, "__index__"):
         number = int(operator.index(fill))
         if not -(2**63) <= number < 2**64:
-            raise ValueError(f"the fill {number} does not fit 64 bits; choose one that does")
+            raise ValueError(f"the fill {number} does not fit 64 bits; pass it as a Fraction")
         return number
     if not hasattr(fill, "__float__"):
         raise TypeError(f"fill is {fill!r}; pass a real number, or the bytes of one element")

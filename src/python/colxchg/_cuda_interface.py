@@ -45,7 +45,8 @@ def import_interface(source: Any, stream: int) -> Column:
     if interface is None:
         raise TypeError(
             "expected an object with __dlpack__, the buffer protocol or __cuda_array_interface__ "
-            f"(tables and Arrow data go to from_arrow), but got {type(source)}"
+            f"but got {type(source)}; Arrow data goes to from_arrow, and its own library can "
+            "convert any other table to Arrow"
         )
     try:
         address, read_only = interface["data"]

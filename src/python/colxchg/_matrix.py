@@ -60,23 +60,7 @@ def _own_fills(fill: Any) -> tuple[Iterable[tuple[Any, Any]], bool] | None:
         # The mean of a column of pandas.NA is no number.
         missing = sys.modules["pandas"].NA
         return [(label, None if value is missing else value) for label, value in fill.items()], True
-    return (fill.row(named=True).items(), False) if "polars.DataFrame" in kinds else None
-
-
-def _by_position(
-    chosen: _selection.Selection, pairs: Iterable[tuple[Any, Any]], are_labels: bool
-) -> dict[int, Any]:
-    """Columns that share a label take its fills in order, or all take its one fill."""
-    fills: dict[tuple[int, ...], list[Any]] = {}
-    for key, value in pairs:
-        fills.setdefault(tuple(chosen.find(key, are_labels)), []).append(value)
-    own: dict[int, Any] = {}
-    for positions, values in fills.items():
-        if len(values) not in (1, len(positions)) and are_labels:
-            raise ValueError(f"fill has {len(values)} values for the columns {list(positions)}")
-        spread = values if len(values) == len(positions) else values[-1:] * len(positions)
-        own.update(zip(positions, spread, strict=True))
-    return own
+    return (fill.row(named=True).items(), True) if "polars.DataFrame" in kinds else None
 
 
 def _fields(
@@ -87,8 +71,15 @@ def _fields(
 ) -> tuple[tuple[int, Fill | None, Column | None], ...] | None:
     if chosen.places is None and not fills and not known:
         return None
-    own = _by_position(chosen, *fills) if fills else {}
-    given = {at: values for key, values in known.items() for at in chosen.find(key, False)}
+    own = _selection.by_position(chosen.find, *fills) if fills else {}
+    given = {}
+    for key, values in known.items():
+        try:
+            given.update(dict.fromkeys(chosen.find(key, False), values))
+        except KeyError:
+            # A column that was all null need not be in this table.
+            if not isinstance(values, Column) or values.format != "n":
+                raise
     return tuple(
         (index, parse_fill(own.get(at)), _categories(given[at], stream) if at in given else None)
         for at, index in chosen.every_place()
@@ -116,7 +107,7 @@ def _convert(
     fills = None if fill is None else _own_fills(fill)
     if columns is not None and isinstance(columns, Iterator):
         columns = list(columns)
-    by_name = bool(fills or known)
+    by_name, is_copy = bool(fills or known), False
     while True:
         chosen = _selection.select(source, columns, by_name, stream)
         try:
@@ -137,6 +128,11 @@ def _convert(
             if by_name or chosen.places is not None or not _selection.is_frame(source):
                 raise
             by_name = True
+        except ValueError:
+            # pandas may have lent the memory of `out` itself.
+            if out is None or is_copy or not _selection.is_frame(source):
+                raise
+            source, is_copy = source.copy(), True
 
 
 def to_matrix(

@@ -14,7 +14,7 @@ from ._arguments import CudaStream, position
 from ._column import Column
 from ._functions import as_column
 from ._peers import pandas_frames, tables
-from ._peers.modules import class_names
+from ._peers.modules import class_names, table_class_names
 
 # Gives the positions in the source that a key names. Its flag says that the key is a label.
 Finder = Callable[[Any, bool], list[int]]
@@ -35,7 +35,7 @@ class Selection(NamedTuple):
 
 
 def is_frame(source: object) -> bool:
-    return "pandas.DataFrame" in class_names(source)
+    return "pandas.DataFrame" in table_class_names(source)
 
 
 def is_struct(table: Column) -> bool:
@@ -48,6 +48,8 @@ def _column_count(table: Column) -> int:
 
 def _plain(key: Any) -> Any:
     """An item of another library's array, as Python's own."""
+    if type(key) is str:
+        return key
     if hasattr(key, "as_py"):
         return key.as_py()
     is_number = getattr(key, "ndim", None) == 0 and getattr(key.dtype, "kind", "") not in ("m", "M")
@@ -60,8 +62,9 @@ def _index(key: Any, count: int) -> int:
     return position(operator.index(key), count, "column")
 
 
-def _find_child(table: Column, key: Any, _: bool) -> list[int]:
+def _find_child(table: Column, key: Any, is_label: bool) -> list[int]:
     if is_struct(table):
+        key = str(key) if is_label else key
         return [table._find_child(key) if isinstance(key, str) else _index(key, table.child_count)]
     if key not in (0, table.name):
         raise KeyError(f"there is no column {key!r}: the input is a single column")
@@ -73,7 +76,8 @@ def _name_finder(names: list[str]) -> Finder:
     for index, name in enumerate(names):
         positions.setdefault(name, []).append(index)
 
-    def find(key: Any, _: bool) -> list[int]:
+    def find(key: Any, is_label: bool) -> list[int]:
+        key = str(key) if is_label else key
         if not isinstance(key, str):
             return [_index(key, len(names))]
         if len(found := positions.get(key, [])) != 1:
@@ -85,9 +89,42 @@ def _name_finder(names: list[str]) -> Finder:
     return find
 
 
+def by_position(find: Finder, pairs: Iterable[tuple[Any, Any]], are_labels: bool) -> dict[int, Any]:
+    """The value that each column is given. As in pandas, a label that no column has is ignored.
+
+    Columns that share a label take its values in order, or all take its one value.
+    """
+    given: dict[tuple[int, ...], list[Any]] = {}
+    for key, value in pairs:
+        try:
+            given.setdefault(tuple(find(key, are_labels)), []).append(value)
+        except KeyError:
+            if not are_labels:
+                raise
+    own: dict[int, Any] = {}
+    for positions, values in given.items():
+        if len(values) not in (1, len(positions)) and are_labels:
+            raise ValueError(f"the Series has {len(values)} values for the columns {positions}")
+        spread = values if len(values) == len(positions) else values[-1:] * len(positions)
+        own.update(zip(positions, spread, strict=True))
+    return own
+
+
+def _aligned(mask: Any, count: int, find: Finder) -> list[Any]:
+    """A Series goes by its labels, unless they are the default ones and not those of the table."""
+    found = by_position(find, mask.items(), True)
+    if missing := [at for at in range(count) if at not in found]:
+        if "pandas.RangeIndex" in class_names(mask.index):
+            return list(mask)
+        raise KeyError(f"the mask has no label for column {missing[0]}; give it one for each")
+    return [found[at] for at in range(count)]
+
+
 def _positions(columns: Any, count: int, find: Finder, are_labels: bool = False) -> list[int]:
+    if "pandas.Series" in class_names(columns) and columns.dtype.kind == "b":
+        columns = _aligned(columns, count, find)
     keys = [columns] if isinstance(columns, str) else [_plain(key) for key in columns]
-    flags = sum(isinstance(key, bool) for key in keys)
+    flags = 0 if are_labels else sum(isinstance(key, bool) for key in keys)
     if not flags:
         return [index for key in keys for index in find(key, are_labels)]
     if flags != len(keys):
@@ -109,11 +146,9 @@ def _select_frame(frame: Any, columns: Any, by_name: bool) -> Selection:
 
     chosen = None
     if columns is not None:
-        kinds = class_names(columns)
-        is_mask = "pandas.Series" in kinds and columns.dtype.kind == "b"
-        if is_mask and not columns.index.equals(frame.columns):
-            columns = columns.loc[frame.columns]
-        are_labels = "pandas.Index" in kinds and columns.isin(frame.columns).all()
+        is_index = "pandas.Index" in class_names(columns)
+        is_mask = is_index and columns.dtype.kind == "b" and frame.columns.dtype.kind != "b"
+        are_labels = is_index and not is_mask and columns.isin(frame.columns).all()
         chosen = _positions(columns, frame.shape[1], find, are_labels)
     block = pandas_frames.read_block(frame, chosen)
     if block is not None and not by_name:
@@ -150,7 +185,7 @@ def _warn_of_index(table: Column) -> None:
 def select(
     source: Any, columns: Iterable[Any] | None, by_name: bool, stream: CudaStream
 ) -> Selection:
-    """Without `by_name`, a pandas frame may come as one tensor, whose columns have no names."""
+    """Without `by_name`, a matrix or a pandas frame may come as one tensor, and not by columns."""
     if type(source) is not Column and is_frame(source):
         return _select_frame(source, columns, by_name)
     peer = None if columns is None else tables.find(source)
@@ -162,6 +197,8 @@ def select(
         part = peer.select(source, [names[at] for at in distinct] or names[:1])
         return Selection(as_column(part, stream), find, places)
     table = as_column(source, stream)
+    if len(table.shape) == 2 and (by_name or columns is not None):
+        table = _native.from_matrix(table, None, None, False, None, None, stream)
     find = functools.partial(_find_child, table)
     if columns is not None:
         chosen = _positions(columns, _column_count(table), find)

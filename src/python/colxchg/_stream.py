@@ -7,7 +7,7 @@ import contextlib
 import sys
 import time
 import weakref
-from typing import Self
+from typing import Any, Self
 
 from . import _arguments, _consumers, _native, _runtime
 from ._arguments import CudaStream, Device
@@ -73,15 +73,21 @@ class Stream:
     def __iter__(self) -> Self:
         return self
 
+    def _read(self, whole: bool) -> Any:
+        # After a plain call Python runs signal handlers, and Ctrl-C there would drop the batch.
+        (batch,) = map(self._reader.read, [whole], [self._device], [self._copy], [self._stream])
+        return batch
+
     def __next__(self) -> Column:
-        batch = self._reader.read(False, self._device, self._copy, self._stream)
+        batch: Column | None = self._read(False)
         if batch is None:
             raise StopIteration
         return batch
 
     def collect(self) -> Column:
         """All the remaining batches, as the chunks of one column."""
-        return self._reader.read(True, self._device, self._copy, self._stream)
+        whole: Column = self._read(True)
+        return whole
 
     def close(self) -> None:
         """Releases the source. Batches that were read stay valid."""

@@ -41,6 +41,21 @@ def class_names(item: object) -> tuple[str, ...]:
     return _names(kind)
 
 
+@functools.lru_cache(maxsize=256)
+def _names_above_export(kind: type) -> tuple[str, ...]:
+    for index, base in enumerate(kind.__mro__):
+        name = _names(kind)[index]
+        if "__arrow_c_stream__" in vars(base) and not name.startswith(("pandas.", "polars.")):
+            return _names(kind)[:index]
+    return _names(kind)
+
+
+def table_class_names(item: object) -> tuple[str, ...]:
+    """The same, up to a class that has an Arrow export of its own, which then comes first."""
+    kind: type = type(item)
+    return _names_above_export(kind)
+
+
 class _Watcher:
     """An import hook that finds nothing itself, and runs an action once a library has loaded."""
 
@@ -65,7 +80,7 @@ class _Loader:
         self._loader, self._action = loader, action
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._loader, name)
+        return getattr(object.__getattribute__(self, "_loader"), name)
 
     def exec_module(self, module: Any) -> None:
         module.__loader__ = module.__spec__.loader = self._loader

@@ -37,7 +37,8 @@ def becomes_arrow(item: object) -> bool:
 def _allow(may_copy: bool, reason: str) -> None:
     if not may_copy:
         raise BufferError(
-            f'a copy is needed, and the copy policy is "never": {reason}; allow the copy'
+            f'a copy is needed, and the copy policy is "never", as it is for any destination: '
+            f"{reason}; allow the copy, or convert the array first"
         )
 
 
@@ -89,6 +90,9 @@ def _through_pyarrow(array: Any, may_copy: bool) -> Column:
     if not array.flags.c_contiguous or array.dtype.kind not in "mM":
         _allow(may_copy, f"Arrow stores this array of {array.dtype} in another form")
     flat = array.ravel()
+    if flat.dtype.kind in "SU" and flat.size:
+        # PyArrow would cut a string of NumPy's own at its first zero.
+        flat = flat.astype(object)
     values = pyarrow.array(_in_arrow_unit(flat, may_copy) if flat.dtype.kind in "mM" else flat)
     for axis in reversed(range(1, array.ndim)):
         rows, kind = math.prod(array.shape[:axis]), pyarrow.list_(values.type, array.shape[axis])
@@ -107,8 +111,8 @@ def _records(array: Any, may_copy: bool) -> Column:
 
 
 def import_array(array: Any, may_copy: bool) -> Column | None:
-    """None if it is no NumPy array."""
-    if "numpy.ndarray" not in class_names(array):
+    """None if it is no array or scalar of NumPy."""
+    if {"numpy.ndarray", "numpy.generic"}.isdisjoint(class_names(array)):
         return None
     array = sys.modules["numpy"].asarray(array)
     if array.dtype.names is not None:

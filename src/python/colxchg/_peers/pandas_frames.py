@@ -33,9 +33,19 @@ def _is_beyond_pyarrow(dtype: Any) -> bool:
     return is_numpy and (dtype.kind in "cV" or dtype.type.__module__ == "ml_dtypes")
 
 
+def _tensor_column(values: Any) -> Column:
+    tensor, valid = _native.from_dlpack(values), values == values
+    if valid.all():
+        return _native.from_arrow(tensor)
+    mask = _native.from_dlpack(valid)
+    return _native.from_matrix(tensor, ("",), mask, False, None, None, None).child(0)
+
+
 def read_column(series: Any) -> Column:
     """A Series, an Index or an extension array. NaN is null wherever pandas takes it so."""
     pyarrow, numpy = require("pyarrow", "a pandas column is read"), sys.modules["numpy"]
+    if getattr(series, "nlevels", 1) > 1:
+        raise TypeError("a MultiIndex is not one column; pass its to_frame()")
     values = getattr(series, "array", series)
     # PyArrow knows NumPy's dtypes and the extension types that say how; pandas converts the rest.
     if not hasattr(values, "__arrow_array__") and values.dtype.name != "category":
@@ -43,14 +53,15 @@ def read_column(series: Any) -> Column:
         values = series if kind else numpy.asarray(values)
     try:
         if _is_beyond_pyarrow(values.dtype):
-            return _native.from_arrow(_native.from_dlpack(values))
+            return _tensor_column(values)
         if isinstance(values, numpy.ndarray) and not values.dtype.isnative:
             values = values.astype(values.dtype.newbyteorder("="))
         return _native.from_arrow(pyarrow.array(values, from_pandas=True))
     except _FAILURES as error:
         error.args = (
             f"the column {getattr(series, 'name', None)!r} of dtype {series.dtype} has no Arrow "
-            f"form ({error}); give it one type with astype(), or leave it out",
+            f"form ({error}); give it one type with astype(), pass its arrays as one with "
+            "numpy.stack, or leave it out",
         )
         raise
 
@@ -152,7 +163,8 @@ def read_block(frame: Any, positions: Sequence[int] | None) -> Column | None:
 
 def find(frame: Any, key: Any, is_label: bool) -> list[int]:
     """The columns that a key names. An integer is a position, unless it can only be a label."""
-    labels, count = frame.columns, frame.shape[1]
+    labels = frame.columns
+    count = len(labels)
     is_integer = isinstance(key, int) and not isinstance(key, bool)
     if is_integer and not is_label and (-count <= key < count or key not in labels):
         position = _arguments.position(key, count, "column")
@@ -161,8 +173,9 @@ def find(frame: Any, key: Any, is_label: bool) -> list[int]:
         return [position]
     if key in labels:
         place = labels.get_loc(key)
-        every = [place] if isinstance(place, int) else sys.modules["numpy"].arange(count)[place]
-        return [int(position) for position in sys.modules["numpy"].ravel(every)]
+        if isinstance(place, int):
+            return [place]
+        return [int(position) for position in sys.modules["numpy"].arange(count)[place].ravel()]
     names = [*labels, *frame.index.names]
     found = [at for at, name in enumerate(names) if name is not None and str(name) == key]
     if not found:

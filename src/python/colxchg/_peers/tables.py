@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import _native
 from . import numpy_arrays, pandas_frames
-from .modules import class_names
+from .modules import class_names, table_class_names
 
 if TYPE_CHECKING:
     from .._column import Column
@@ -87,6 +87,8 @@ _PEERS = {
         select=lambda data, names: data.scanner(columns=names).to_reader(),
     ),
     "pyarrow.Scanner": Peer(lambda scanner: scanner.to_reader()),
+    "pyarrow.Fragment": Peer(lambda fragment: fragment.scanner().to_reader()),
+    "pyarrow.RecordBatchFileReader": Peer(lambda file: file.read_all()),
     "pyarrow.ParquetFile": _refuse("pass its read() or iter_batches()"),
     "pyarrow.ParquetDataset": _refuse("pass its read()"),
     "datasets.Dataset": Peer(
@@ -96,6 +98,7 @@ _PEERS = {
         _select_hugging_face,
     ),
     "datasets.IterableDataset": Peer(lambda data: data.with_format("arrow").iter(_BATCH_ROWS)),
+    "datasets.Table": Peer(lambda table: table.table),
     "datasets.Column": Peer(_hugging_face_column),
     "datasets.DatasetDict": _refuse('choose a split, such as data["train"]'),
     "datasets.IterableDatasetDict": _refuse('choose a split, such as data["train"]'),
@@ -108,12 +111,12 @@ _RECORDS = _ARRAY._replace(
 
 
 def find(source: Any) -> Peer | None:
-    for name in class_names(source):
+    for name in table_class_names(source):
         if name in _PEERS:
             return _PEERS[name]
     if numpy_arrays.becomes_arrow(source):
         return _ARRAY if source.dtype.names is None else _RECORDS
-    return MAPPING if isinstance(source, Mapping) else None
+    return MAPPING if isinstance(source, Mapping) and not offers_arrow(source) else None
 
 
 def offers_arrow(item: object) -> bool:
@@ -148,13 +151,16 @@ def may_be_batches(item: object) -> bool:
     return isinstance(item, Iterable) and not is_table(item) and not _offers_tensor(item)
 
 
-def _read_batch(item: object) -> Column:
+def _read_batch(item: Any) -> Column:
+    # pandas stores an unnamed index for some frames and not for others.
+    if "pandas.DataFrame" in table_class_names(item) and item.index.names == [None]:
+        item = item.reset_index(drop=True)
     batch = _native.from_arrow(item) if is_table(item) else None
     if batch is None or batch.format != "+s":
         raise TypeError(
             f"expected record batches or tables, but an item is a {type(item).__name__}; pass "
-            "columns in a mapping, chunks to from_chunks, and values to pyarrow.array or "
-            "numpy.array"
+            "a list of values to pyarrow.array or numpy.array first, chunks to from_chunks, and "
+            "columns in a mapping"
         )
     return batch
 
