@@ -174,7 +174,7 @@ bool call_follow(struct call *call, const colxchg_column *column);
 bool call_follow_both(struct call *call, const colxchg_column *dst, const colxchg_column *src);
 /* Blocks until a write is done. That is promised for a foreign destination when neither the caller
  * nor the destination's exchange table has named a stream. */
-colxchg_status call_complete_write(struct call *call, colxchg_column *written);
+colxchg_status call_complete_write(struct call *call, PyObject *object, colxchg_column *written);
 /* Gives back a reference, on any thread. Once the interpreter has ended, its objects are left. */
 void release_object(void *object);
 

@@ -35,9 +35,7 @@ static colxchg_status run(colxchg_column *dst, colxchg_column *src, enum mode mo
 }
 
 static PyObject *copy_operands(const struct operand *dst, const struct operand *src, enum mode mode,
-                               bool is_foreign, struct call *call) {
-  const bool completes =
-      mode == TRACKED && is_foreign && !call->has_stream && !dst->call.has_stream;
+                               PyObject *to, struct call *call) {
   if (mode == TRACKED && !call_follow_both(call, dst->column, src->column)) return NULL;
   call->options.fill = src->call.options.fill;
   if (mode != TRACKED && (!colxchg_column_view(dst->column) || !colxchg_column_view(src->column)))
@@ -46,7 +44,7 @@ static PyObject *copy_operands(const struct operand *dst, const struct operand *
     return PyErr_Format(PyExc_BufferError, "dst is read-only; copy into a writable tensor");
   colxchg_status status = COLXCHG_OK;
   WITHOUT_GIL(status = run(dst->column, src->column, mode, call));
-  if (!status && completes) status = call_complete_write(call, dst->column);
+  if (!status && mode == TRACKED) status = call_complete_write(call, to, dst->column);
   return status ? call_fail(&call->error, status) : none();
 }
 
@@ -61,7 +59,7 @@ static PyObject *copy(PyObject *Py_UNUSED(module), PyObject *args) {
   /* A write into a copy of the destination would be lost, and an untracked copy outlived. */
   if (!import_operand(to, Py_False, &call, (enum mode)mode, &dst)) return NULL;
   if (import_operand(from, mode == UNTRACKED ? Py_False : NULL, &call, (enum mode)mode, &src)) {
-    result = copy_operands(&dst, &src, (enum mode)mode, !handle_of(to), &call);
+    result = copy_operands(&dst, &src, (enum mode)mode, to, &call);
     KEEPING_EXCEPTION(colxchg_column_release(src.column));
   }
   KEEPING_EXCEPTION(colxchg_column_release(dst.column));

@@ -33,7 +33,7 @@ static colxchg_matrix_field *read_fields(PyObject *given, Py_ssize_t count) {
 }
 
 /* It is ready after its own producer's stream, as in `copy`. */
-static bool import_destination(PyObject *object, struct call *call, colxchg_column **out) {
+static bool import_destination(PyObject *object, const struct call *call, colxchg_column **out) {
   struct call own;
   if (handle_of(object)) colxchg_column_retain(*out = handle_of(object)->column);
   if (*out || object == Py_None) return true;
@@ -41,8 +41,6 @@ static bool import_destination(PyObject *object, struct call *call, colxchg_colu
   own.has_named_stream = call->has_named_stream;
   own.options.flags |= call->options.flags & COLXCHG_FLAG_NO_SYNC;
   *out = tensor_import(object, &own);
-  if (!call->has_stream) call->options.stream = own.options.stream;
-  call->has_stream |= own.has_stream;
   return *out;
 }
 
@@ -62,14 +60,13 @@ static PyObject *to_matrix(PyObject *Py_UNUSED(module), PyObject *args) {
                             !(matrix.fields = fields = read_fields(chosen, matrix.field_count))))
     return NULL;
   if (nan_is_null) matrix.flags = COLXCHG_MATRIX_NAN_IS_NULL;
-  bool imported = import_destination(out, &call, &matrix.into);
-  const bool completes = matrix.into && !handle_of(out) && !call.has_stream;
-  imported = imported && call_follow_both(&call, matrix.into, ((struct handle *)table)->column);
+  const bool imported = import_destination(out, &call, &matrix.into) &&
+                        call_follow_both(&call, matrix.into, ((struct handle *)table)->column);
   colxchg_status status = COLXCHG_OK;
   if (imported)
     WITHOUT_GIL(status = (is_mask ? colxchg_to_matrix_mask : colxchg_to_matrix)(
                     ((struct handle *)table)->column, &matrix, &call.options, &made, &call.error));
-  if (made && completes && (status = call_complete_write(&call, made)))
+  if (made && matrix.into && (status = call_complete_write(&call, out, made)))
     KEEPING_EXCEPTION(colxchg_column_release(made));
   PyMem_Free(fields);
   KEEPING_EXCEPTION(colxchg_column_release(matrix.into));

@@ -135,10 +135,14 @@ bool call_follow_both(struct call *call, const colxchg_column *dst, const colxch
   return good;
 }
 
-colxchg_status call_complete_write(struct call *call, colxchg_column *written) {
+colxchg_status call_complete_write(struct call *call, PyObject *object, colxchg_column *written) {
+  const int32_t type = colxchg_column_device(written).type;
+  struct producer producer;
+  if (type == COLXCHG_DEVICE_CPU || call->has_named_stream || handle_of(object)) return COLXCHG_OK;
+  if (!producer_find((PyObject *)Py_TYPE(object), &producer)) return COLXCHG_OUT_OF_MEMORY;
+  if (producer.table && type == COLXCHG_DEVICE_CUDA) return COLXCHG_OK;
   const colxchg_options on_host = {.size = sizeof on_host, .device = {COLXCHG_DEVICE_CPU, 0}};
   colxchg_status status = COLXCHG_OK;
-  WITHOUT_GIL_IF(colxchg_column_device(written).type != COLXCHG_DEVICE_CPU,
-                 status = colxchg_column_wait(written, &on_host, &call->error));
+  WITHOUT_GIL(status = colxchg_column_wait(written, &on_host, &call->error));
   return status;
 }

@@ -14,7 +14,7 @@ from ._arguments import CudaStream, position
 from ._column import Column
 from ._functions import as_column
 from ._peers import pandas_frames, tables
-from ._peers.modules import class_names, table_class_names
+from ._peers.modules import class_names
 
 # Gives the positions in the source that a key names. Its flag says that the key is a label.
 Finder = Callable[[Any, bool], list[int]]
@@ -35,7 +35,7 @@ class Selection(NamedTuple):
 
 
 def is_frame(source: object) -> bool:
-    return "pandas.DataFrame" in table_class_names(source)
+    return tables.find(source) is tables.FRAME
 
 
 def is_struct(table: Column) -> bool:

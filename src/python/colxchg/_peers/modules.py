@@ -41,19 +41,12 @@ def class_names(item: object) -> tuple[str, ...]:
     return _names(kind)
 
 
-@functools.lru_cache(maxsize=256)
-def _names_above_export(kind: type) -> tuple[str, ...]:
-    for index, base in enumerate(kind.__mro__):
-        name = _names(kind)[index]
+def names_above_export(kind: type) -> tuple[str, ...]:
+    """The same for a class, up to one that has an Arrow export of its own, which comes first."""
+    for index, (base, name) in enumerate(zip(kind.__mro__, _names(kind), strict=True)):
         if "__arrow_c_stream__" in vars(base) and not name.startswith(("pandas.", "polars.")):
             return _names(kind)[:index]
     return _names(kind)
-
-
-def table_class_names(item: object) -> tuple[str, ...]:
-    """The same, up to a class that has an Arrow export of its own, which then comes first."""
-    kind: type = type(item)
-    return _names_above_export(kind)
 
 
 class _Watcher:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import _native
 from . import numpy_arrays, pandas_frames
-from .modules import class_names, table_class_names
+from .modules import class_names, names_above_export
 
 if TYPE_CHECKING:
     from .._column import Column
@@ -65,8 +66,9 @@ def _polars_select(frame: Any, names: list[str]) -> Any:
     return frame.select(nth([known.index(name) for name in names]))
 
 
+FRAME = Peer(pandas_frames.read_frame)
 _PEERS = {
-    "pandas.DataFrame": Peer(pandas_frames.read_frame),
+    "pandas.DataFrame": FRAME,
     "pandas.Series": Peer(pandas_frames.read_column),
     "pandas.Index": Peer(pandas_frames.read_column),
     "pandas.ExtensionArray": Peer(pandas_frames.read_column),
@@ -110,13 +112,24 @@ _RECORDS = _ARRAY._replace(
 )
 
 
-def find(source: Any) -> Peer | None:
-    for name in table_class_names(source):
+@functools.lru_cache(maxsize=256)
+def _peer_of(kind: type) -> Peer | None:
+    for name in names_above_export(kind):
+        if name == "numpy.ndarray":
+            return _ARRAY
         if name in _PEERS:
             return _PEERS[name]
-    if numpy_arrays.becomes_arrow(source):
-        return _ARRAY if source.dtype.names is None else _RECORDS
-    return MAPPING if isinstance(source, Mapping) and not offers_arrow(source) else None
+    return MAPPING if issubclass(kind, Mapping) and not offers_arrow(kind) else None
+
+
+def find(source: Any) -> Peer | None:
+    kind: type = type(source)
+    peer = _peer_of(kind)
+    if peer is not _ARRAY:
+        return peer
+    if source.dtype.names is not None:
+        return _RECORDS
+    return _ARRAY if numpy_arrays.becomes_arrow(source) else None
 
 
 def offers_arrow(item: object) -> bool:
@@ -153,7 +166,7 @@ def may_be_batches(item: object) -> bool:
 
 def _read_batch(item: Any) -> Column:
     # pandas stores an unnamed index for some frames and not for others.
-    if "pandas.DataFrame" in table_class_names(item) and item.index.names == [None]:
+    if find(item) is FRAME and item.index.names == [None]:
         item = item.reset_index(drop=True)
     batch = _native.from_arrow(item) if is_table(item) else None
     if batch is None or batch.format != "+s":
