@@ -4,9 +4,10 @@
 colxchg_error error;
 static uint64_t random_state;
 
-/* CUDA maps memory where ASan would otherwise guard it. */
+/* CUDA maps memory where ASan would otherwise guard it. LeakSanitizer guesses the bounds of a
+ * loaded library's thread-local storage from its address, and crashes when the guess is wrong. */
 const char *__asan_default_options(void) {
-  return "protect_shadow_gap=0:allocator_may_return_null=1";
+  return "protect_shadow_gap=0:allocator_may_return_null=1:intercept_tls_get_addr=0";
 }
 const char *__lsan_default_suppressions(void) {
   return "leak:libnvrtc\nleak:libcuda.so\nleak:libintelocl\n";

@@ -75,7 +75,8 @@ class Stream:
 
     def _read(self, whole: bool) -> Any:
         # After a plain call Python runs signal handlers, and Ctrl-C there would drop the batch.
-        (batch,) = map(self._reader.read, [whole], [self._device], [self._copy], [self._stream])
+        read: Any = self._reader.read
+        (batch,) = map(read, [whole], [self._device], [self._copy], [self._stream])
         return batch
 
     def __next__(self) -> Column:
