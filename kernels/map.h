@@ -2,19 +2,18 @@
  * this same code. Offsets and indices must have been checked by a scan. */
 #pragma once
 
-#include "nest.h"
+#include "list_levels.h"
 
 enum map_kind {
-  MAP_VALUES,      /* an element of a nest, or the fill; `values` is a bitmap if `width` is 0 */
-  MAP_MASK,        /* whether an element of a nest is valid */
+  MAP_VALUES,      /* an element beneath lists, or the fill; `values` is a bitmap if `width` is 0 */
+  MAP_MASK,        /* whether such an element is valid */
   MAP_FALSE,       /* a zero byte */
-  MAP_PACK_BOOLS,  /* a byte of bits, from eight of the `limit` bytes of `values` */
+  MAP_PACK_BOOLS,  /* a byte of bits, from eight bytes of `values` */
   MAP_INHERIT,     /* a byte of a child's bitmap, cleared where its parent is null */
-  MAP_INDEX_VALID, /* whether an index is valid, and `more` is true at it */
-  MAP_UNION_VALID, /* for rows of type id `first`, `more` at their place in that child */
-  MAP_RUN_VALID,   /* `more` at a row's run */
-  MAP_STRING /* a string of `width` bytes, by `offsets` of `first` bytes, from the buffers in `more`
-              */
+  MAP_INDEX_VALID, /* whether an index is valid, and the dictionary's value at it too */
+  MAP_UNION_VALID, /* for the rows of one type id, whether their value in that child is valid */
+  MAP_RUN_VALID,   /* whether the value of a row's run is valid */
+  MAP_STRING       /* the `width` bytes of a string or a string view */
 };
 
 enum { MAP_BLOCK_ITEMS = 4096 };
@@ -23,50 +22,68 @@ struct map_task {
   int32_t kind, width;
   int64_t items;
   uint8_t *output;
-  const uint8_t *validity, *values, *more, *offsets;
+  const uint8_t *validity, *values, *offsets;
   int64_t offset; /* the first slot of `validity` and `values` */
-  int64_t first, limit;
-  /* For a nest: `limit` is the product of its extents, and `more` the fill. */
-  const struct nest_level *levels;
+  int64_t end;    /* the slot after the last, for a map that makes bits */
+
+  /* MAP_VALUES and MAP_MASK */
+  const struct list_level *levels;
+  const uint8_t *fill;
+  int64_t row_size; /* the product of the levels' extents */
   int32_t depth;
   int32_t word; /* the widest access that suits an element's size and address */
+
+  /* MAP_INHERIT */
+  const uint8_t *parent_validity;
+  int64_t parent_offset;
+  int32_t slots_per_row; /* of the child, in each row of the parent */
+
+  /* MAP_INDEX_VALID, MAP_UNION_VALID and MAP_RUN_VALID */
+  int32_t type_id;
+  int64_t run_count;
+  const uint8_t *branch_valid; /* a bool for each value of the dictionary or the child */
+
+  /* MAP_STRING */
+  const uint8_t *const *data_buffers;
+  int64_t data_buffer_count;
+  int32_t offset_width; /* VIEW_SIZE for views */
 };
 
 INLINE void map_value(const struct map_task *task, int64_t item) {
   int64_t slot = 0;
-  const bool valid = nest_find(task->levels, task->depth, task->limit, item, &slot);
+  const bool valid = list_find_slot(task->levels, task->depth, task->row_size, item, &slot);
   if (task->kind == MAP_MASK) {
     task->output[item] = valid;
   } else if (task->width == 0) {
-    task->output[item] = valid ? bit_at(task->values, slot) : *task->more;
+    task->output[item] = valid ? bit_at(task->values, slot) : *task->fill;
   } else {
-    const uint8_t *from = valid ? task->values + slot * task->width : task->more;
+    const uint8_t *from = valid ? task->values + slot * task->width : task->fill;
     for (int32_t at = 0; at < task->width; at += task->word)
       integer_store(task->output + item * task->width + at, task->word,
                     unsigned_at(from + at, 0, task->word));
   }
 }
 
-/* The child's slots from `offset` up to `limit` belong to the parent's from `first`, `width` to
- * each. */
 INLINE uint8_t map_inherit(const struct map_task *task, int64_t item) {
   uint32_t bits = 0;
   for (int32_t bit = 0; bit < 8; bit++) {
     const int64_t slot = 8 * item + bit, index = slot - task->offset;
-    if (index >= 0 && slot < task->limit && valid_at(task->validity, slot) &&
-        bit_at(task->more, task->first + (task->width == 1 ? index : index / task->width)))
+    if (index >= 0 && slot < task->end && valid_at(task->validity, slot) &&
+        bit_at(task->parent_validity,
+               task->parent_offset +
+                   (task->slots_per_row == 1 ? index : index / task->slots_per_row)))
       bits |= 1U << bit;
   }
   return (uint8_t)bits;
 }
 
 INLINE void map_string(const struct map_task *task, int64_t item) {
-  const uint8_t *const *buffers = (const uint8_t *const *)task->more;
+  const uint8_t *const *buffers = task->data_buffers;
   const uint8_t *from = NULL;
   if (!valid_at(task->validity, item))
     from = NULL;
-  else if (task->first != VIEW_SIZE)
-    from = buffers[0] + signed_at(task->offsets, item, (int32_t)task->first);
+  else if (task->offset_width != VIEW_SIZE)
+    from = buffers[0] + signed_at(task->offsets, item, task->offset_width);
   else if (task->width <= VIEW_INLINE)
     from = task->offsets + (item + 1) * VIEW_SIZE - VIEW_INLINE;
   else
@@ -84,21 +101,23 @@ INLINE void map_item(const struct map_task *task, int64_t item) {
     task->output[item] = 0;
   } else if (task->kind == MAP_PACK_BOOLS) {
     uint32_t bits = 0;
-    for (int32_t bit = 0; bit < 8 && 8 * item + bit < task->limit; bit++)
+    for (int32_t bit = 0; bit < 8 && 8 * item + bit < task->end; bit++)
       bits |= (uint32_t)(task->values[8 * item + bit] != 0) << bit;
     task->output[item] = (uint8_t)bits;
   } else if (task->kind == MAP_INHERIT) {
     task->output[item] = map_inherit(task, item);
   } else if (task->kind == MAP_INDEX_VALID) {
-    task->output[item] =
-        valid_at(task->validity, slot) && task->more[unsigned_at(task->values, slot, task->width)];
+    task->output[item] = valid_at(task->validity, slot) &&
+                         task->branch_valid[unsigned_at(task->values, slot, task->width)];
   } else if (task->kind == MAP_UNION_VALID) {
-    if (task->values[slot] == task->first)
-      task->output[item] = task->more[task->offsets ? signed_at(task->offsets, slot, 4) : item];
+    if (task->values[slot] == task->type_id)
+      task->output[item] =
+          task->branch_valid[task->offsets ? signed_at(task->offsets, slot, 4) : item];
   } else if (task->kind == MAP_STRING) {
     map_string(task, item);
   } else {
-    task->output[item] = task->more[run_at(task->values, task->limit, task->width, slot)];
+    task->output[item] =
+        task->branch_valid[run_at(task->values, task->run_count, task->width, slot)];
   }
 }
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "decimal.h"
-#include "nest.h"
+#include "list_levels.h"
 
 /* A block of the kernel makes this many rows of this many bytes. Longer runs suit the memory, and a
  * smaller tile lets more blocks share a multiprocessor. */
@@ -29,7 +29,7 @@ struct __attribute__((aligned(16))) matrix_source {
       infinity; /* a float of greater magnitude is NaN, and counts as null; or NO_NAN_IS_NULL */
   const struct matrix_entry *entries; /* if set, the values index these */
   int64_t entry_count;
-  const struct nest_level *levels;
+  const struct list_level *levels;
   int32_t depth;
   struct decimal_type decimal;
 };
@@ -85,7 +85,7 @@ FOLDED uint64_t matrix_look_up(const struct matrix_entry *entries, int64_t count
 FOLDED uint64_t matrix_cell(const struct matrix_source *source, int64_t slot, int32_t target,
                             uint32_t *loss) {
   if (source->kind == CELL_NULL ||
-      (source->levels ? !nest_find(source->levels, source->depth, source->step, slot, &slot)
+      (source->levels ? !list_find_slot(source->levels, source->depth, source->step, slot, &slot)
                       : !valid_at(source->validity, slot)) ||
       (source->infinity != NO_NAN_IS_NULL &&
        matrix_is_nan(source, unsigned_at(source->values, slot, source->width), source->width))) {

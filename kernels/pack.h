@@ -8,12 +8,12 @@
 enum pack_kind {
   PACK_BYTES,
   PACK_TABLE,             /* bytes from the segment's table */
-  PACK_BITS,              /* `count` bits from `first`; ones if there is no source */
+  PACK_BITS,              /* bits of the source; ones if there is none */
   PACK_OFFSETS,           /* value + delta */
-  PACK_LIST_VIEW_OFFSETS, /* the same, but 0 where the size in `keys` is 0 */
-  PACK_UNION_OFFSETS,     /* value + table[the type id in `keys`] */
-  PACK_RUN_ENDS,          /* min(value, count) + delta */
-  PACK_INDICES,           /* table[value]; 0 where the bitmap `keys` has a null */
+  PACK_LIST_VIEW_OFFSETS, /* the same, but 0 where the size is 0 */
+  PACK_UNION_OFFSETS,     /* value + table[type id] */
+  PACK_RUN_ENDS,          /* min(value, last_run_end) + delta */
+  PACK_INDICES,           /* table[value]; 0 for a null */
   PACK_VIEWS              /* table[2 * buffer] is the new buffer, and the next entry a delta */
 };
 
@@ -24,10 +24,22 @@ enum { PACK_BLOCK_BYTES = 64 << 10 };
  * the segment that has its first bit; `continued` sends it on to the next segments for the rest. */
 struct pack_segment {
   int64_t start, size;
-  const uint8_t *source, *keys;
-  int64_t first; /* the first slot of the source and of the keys */
-  int64_t count;
-  int64_t delta; /* for bits, how many of the first went into the byte before `start` */
+  const uint8_t *source;
+  /* Segments are one array, so members that different kinds use share their place. */
+  union {
+    const uint8_t *validity; /* PACK_INDICES and PACK_VIEWS */
+    const uint8_t *sizes;    /* PACK_LIST_VIEW_OFFSETS */
+    const uint8_t *type_ids; /* PACK_UNION_OFFSETS */
+  };
+  int64_t first_slot; /* of all those buffers */
+  union {
+    int64_t bit_count;    /* PACK_BITS */
+    int64_t last_run_end; /* PACK_RUN_ENDS */
+  };
+  union {
+    int64_t delta;
+    int64_t bits_before; /* PACK_BITS: those that went into the byte before `start` */
+  };
   int64_t table;
   int32_t kind, width;
   int32_t continued, unused;
@@ -73,13 +85,13 @@ INLINE void pack_bytes(uint8_t *to, const uint8_t *from, int64_t size, int32_t l
 
 INLINE uint8_t pack_bits(const struct pack_segment *segment, int64_t byte) {
   uint32_t value = 0;
-  int64_t at = segment->delta + 8 * byte;
+  int64_t at = segment->bits_before + 8 * byte;
   for (int32_t filled = 0;; segment++, at = 0) {
     const int32_t taken =
-        segment->count - at < 8 - filled ? (int32_t)(segment->count - at) : 8 - filled;
-    value |=
-        (segment->source ? bits_at(segment->source, segment->first + at, taken) : (1U << taken) - 1)
-        << filled;
+        segment->bit_count - at < 8 - filled ? (int32_t)(segment->bit_count - at) : 8 - filled;
+    value |= (segment->source ? bits_at(segment->source, segment->first_slot + at, taken)
+                              : (1U << taken) - 1)
+             << filled;
     filled += taken;
     if (filled == 8 || !segment->continued) return (uint8_t)value;
   }
@@ -90,20 +102,21 @@ INLINE uint64_t pack_integer(const struct pack_segment *segment, const int64_t *
                              int64_t slot) {
   const int32_t width = segment->width;
   if (segment->kind == PACK_INDICES)
-    return valid_at(segment->keys, slot)
+    return valid_at(segment->validity, slot)
                ? (uint64_t)table[unsigned_at(segment->source, slot, width)]
                : 0;
   int64_t value = signed_at(segment->source, slot, width), delta = segment->delta;
-  if (segment->kind == PACK_LIST_VIEW_OFFSETS && unsigned_at(segment->keys, slot, width) == 0)
+  if (segment->kind == PACK_LIST_VIEW_OFFSETS && unsigned_at(segment->sizes, slot, width) == 0)
     return 0;
-  if (segment->kind == PACK_UNION_OFFSETS) delta = table[segment->keys[slot]];
-  if (segment->kind == PACK_RUN_ENDS && value > segment->count) value = segment->count;
+  if (segment->kind == PACK_UNION_OFFSETS) delta = table[segment->type_ids[slot]];
+  if (segment->kind == PACK_RUN_ENDS && value > segment->last_run_end)
+    value = segment->last_run_end;
   return (uint64_t)value + (uint64_t)delta;
 }
 
 INLINE bytes16 pack_view(const struct pack_segment *segment, const int64_t *table, int64_t slot) {
   bytes16 view = {{0, 0, 0, 0}};
-  if (!valid_at(segment->keys, slot)) return view;
+  if (!valid_at(segment->validity, slot)) return view;
   UNROLL
   for (int32_t word = 0; word < 4; word++)
     view.parts[word] = (uint32_t)view_word(segment->source, slot, word);
@@ -121,7 +134,8 @@ INLINE int64_t pack_quickly(const struct pack_segment *segment, uint8_t *restric
                             int64_t size) {
   int64_t at = 0;
   if (segment->kind == PACK_OFFSETS && segment->width == 4) {
-    for (const uint8_t *from = segment->source + 4 * segment->first + skip; at < size; at += 4) {
+    for (const uint8_t *from = segment->source + 4 * segment->first_slot + skip; at < size;
+         at += 4) {
       uint32_t offset = 0;
       memcpy(&offset, from + at, 4);
       offset += (uint32_t)segment->delta;
@@ -129,11 +143,11 @@ INLINE int64_t pack_quickly(const struct pack_segment *segment, uint8_t *restric
     }
   } else if (segment->kind == PACK_BITS && segment->source) {
     /* Eight bytes of the source hold seven of the result; the eighth is made again. */
-    for (int64_t bit = segment->delta + 8 * skip; at + 8 <= size && bit + 64 <= segment->count;
-         at += 7, bit += 56) {
+    for (int64_t bit = segment->bits_before + 8 * skip;
+         at + 8 <= size && bit + 64 <= segment->bit_count; at += 7, bit += 56) {
       uint64_t bits = 0;
-      memcpy(&bits, segment->source + (segment->first + bit) / 8, 8);
-      bits >>= (segment->first + bit) % 8;
+      memcpy(&bits, segment->source + (segment->first_slot + bit) / 8, 8);
+      bits >>= (segment->first_slot + bit) % 8;
       memcpy(to + at, &bits, 8);
     }
   }
@@ -159,7 +173,7 @@ INLINE void pack_part(const struct pack_batch *batch, const struct pack_segment 
   } else if (segment.kind == PACK_BITS) {
     for (int64_t at = lane; at < size; at += lanes) to[at] = pack_bits(listed, skip + at);
   } else {
-    const int64_t first = segment.first + skip / width, count = size / width;
+    const int64_t first = segment.first_slot + skip / width, count = size / width;
     for (int64_t at = lane; at < count; at += lanes) {
       if (segment.kind == PACK_VIEWS)
         ((bytes16 *)to)[at] = pack_view(&segment, (const int64_t *)table, first + at);

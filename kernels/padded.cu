@@ -79,9 +79,11 @@ INLINE void pad_vectors(const struct padded_task *task) {
 enum { RESIDENT_BLOCKS = 4 };
 
 CROWDED_KERNEL(RESIDENT_BLOCKS) colxchg_padded(PARAMETER struct padded_task task) {
-  const int64_t item = (int64_t)blockIdx.x * BLOCK_THREADS + threadIdx.x;
+  const int32_t lanes = task.step == PADDED_GATHER ? PADDED_LANES : 1;
+  const int64_t thread = (int64_t)blockIdx.x * BLOCK_THREADS + threadIdx.x,
+                item = lanes > 1 ? thread / PADDED_LANES : thread;
   if (task.step == PADDED_PAD)
     pad_vectors(&task);
   else if (item < task.items)
-    padded_item(&task, item, WORD);
+    padded_item(&task, item, (int32_t)(thread - item * lanes), lanes, WORD);
 }

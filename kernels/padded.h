@@ -8,7 +8,7 @@ enum padded_step {
   PADDED_MEASURE, /* an item is a group of rows: writes lengths to `offsets`, or notes the longest
                    */
   PADDED_PAD,     /* the GPU's item is a vector of the output, and the host's a row */
-  PADDED_GATHER,  /* an item is a lane of a row: copies the row to its place in `offsets` */
+  PADDED_GATHER,  /* an item is a row: copies it to its place in `offsets` */
   PADDED_COUNT,   /* an item is a piece of a padded row: counts its mask into `offsets` */
   PADDED_COMPACT  /* the same: copies what the mask keeps to its place in `offsets` */
 };
@@ -16,6 +16,7 @@ enum padded_step {
 enum {
   PADDED_GROUP = 16, /* rows; each group makes one atomic operation on the same word */
   PADDED_PIECE = 64, /* cells; longer pieces need fewer counts, and give a GPU fewer threads */
+  PADDED_LANES = 32, /* the GPU's threads that gather one row */
   PADDED_VECTORS = 4 /* for each thread, which spreads the cost of finding its place */
 };
 
@@ -32,7 +33,7 @@ struct padded_report {
 };
 
 struct padded_task {
-  int32_t step, size, offset_width, lanes;
+  int32_t step, size, offset_width;
   bool holds_bits, on_left, keeps_end, truncates, refuses_nulls;
   int64_t items, rows, width;
   uint64_t fill;
@@ -119,8 +120,9 @@ INLINE void padded_piece(const struct padded_task *task, int64_t item, int32_t s
   if (task->step == PADDED_COUNT) task->offsets[item] = place;
 }
 
-/* Any step but PADDED_PAD. */
-INLINE void padded_item(const struct padded_task *task, int64_t item, int32_t size) {
+/* Any step but PADDED_PAD. A row is gathered by `lanes` threads. */
+INLINE void padded_item(const struct padded_task *task, int64_t item, int32_t lane, int32_t lanes,
+                        int32_t size) {
   if (task->step == PADDED_MEASURE) {
     int64_t longest = 0;
     for (int64_t row = item * PADDED_GROUP; row < (item + 1) * PADDED_GROUP && row < task->rows;
@@ -131,10 +133,10 @@ INLINE void padded_item(const struct padded_task *task, int64_t item, int32_t si
     }
     if (!task->offsets) atomic_raise(&task->report->longest, longest);
   } else if (task->step == PADDED_GATHER) {
-    const int64_t row = item / task->lanes;
+    const int64_t row = item;
     const struct padded_row found = padded_find(task, row, false);
     uint8_t *to = task->values + task->offsets[row] * size;
-    for (int64_t i = item % task->lanes; i < found.length; i += task->lanes)
+    for (int64_t i = lane; i < found.length; i += lanes)
       if (!padded_put(task, &found, i, size, to + i * size) && task->refuses_nulls)
         atomic_lower(&task->report->null_row, row);
   } else {

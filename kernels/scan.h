@@ -2,22 +2,22 @@
  * code, so they give the same answers. No scan reads outside what its task declares. */
 #pragma once
 
-#include "nest.h"
+#include "list_levels.h"
 
 enum scan_kind {
-  SCAN_NULLS,       /* counts the nulls, which are faults if `flag` */
-  SCAN_OFFSET_ENDS, /* reads only the first and the last offset, as `low` and `high` */
-  SCAN_OFFSETS,     /* checks every offset */
-  SCAN_LIST_VIEWS,  /* checks ranges, and bounds those that are not empty */
-  SCAN_VIEWS,       /* checks string views, and bounds them by data buffer */
-  SCAN_INDICES,     /* checks dictionary indices */
-  SCAN_UNION, /* checks type ids and dense offsets (their order if `flag`); bounds them by child */
+  SCAN_NULLS,        /* counts the nulls */
+  SCAN_OFFSET_ENDS,  /* reads only the first and the last offset, as `low` and `high` */
+  SCAN_OFFSETS,      /* checks every offset */
+  SCAN_LIST_VIEWS,   /* checks ranges, and bounds those that are not empty */
+  SCAN_VIEWS,        /* checks string views, and bounds them by data buffer */
+  SCAN_INDICES,      /* checks dictionary indices */
+  SCAN_UNION,        /* checks type ids and dense offsets, and bounds them by child */
   SCAN_RUN_ENDS,     /* checks that run ends rise */
-  SCAN_RUN_RANGE,    /* bounds the runs that hold rows `first` to `limit` */
+  SCAN_RUN_RANGE,    /* bounds the runs that hold some rows */
   SCAN_TEXT,         /* checks UTF-8 between offsets that are already checked */
-  SCAN_VIEW_BYTES,   /* checks prefixes, and UTF-8 if `flag`, of views that are already checked */
-  SCAN_STRING_SIZES, /* checks that each string or view has `limit` bytes */
-  SCAN_MEASURE       /* counts the nulls of a nest level, and bounds its lists' lengths and drift */
+  SCAN_VIEW_BYTES,   /* checks the prefixes and UTF-8 of views that are already checked */
+  SCAN_STRING_SIZES, /* checks that each string or view has one size */
+  SCAN_MEASURE /* counts the nulls of a level of lists, and bounds its lists' lengths and drift */
 };
 
 enum scan_fault {
@@ -51,10 +51,32 @@ struct scan_entry {
 struct scan_task {
   int32_t kind, width;
   int64_t rows, offset; /* the slots to look at */
-  const uint8_t *validity, *values, *more;
-  int64_t first, limit; /* `limit` is the length of what the values index */
-  int32_t flag;         /* as the kind says; for indices, their sign; for a nest, its depth */
-  int32_t keys;         /* results after the task's own, one for each child or data buffer */
+  const uint8_t *validity, *values;
+  /* The tasks of a batch are one array, so members that different kinds use share their place. */
+  union {
+    const uint8_t *text;          /* SCAN_TEXT */
+    const uint8_t *sizes;         /* SCAN_LIST_VIEWS */
+    const uint8_t *dense_offsets; /* SCAN_UNION; NULL for a sparse one */
+  };
+  union {
+    int64_t last_offset_slot; /* SCAN_OFFSET_ENDS, if it `has_last_offset` */
+    int64_t first_row;        /* SCAN_RUN_RANGE */
+  };
+  union {
+    int64_t limit;       /* the length of what the values index */
+    int64_t end_row;     /* SCAN_RUN_RANGE */
+    int64_t string_size; /* SCAN_STRING_SIZES */
+    int64_t row_size;    /* SCAN_MEASURE: the product of the extents above the level */
+  };
+  union {
+    int32_t refuses_nulls;   /* SCAN_NULLS */
+    int32_t has_last_offset; /* SCAN_OFFSET_ENDS */
+    int32_t is_signed;       /* SCAN_INDICES */
+    int32_t checks_order;    /* SCAN_UNION */
+    int32_t is_text;         /* SCAN_VIEW_BYTES */
+    int32_t depth;           /* SCAN_MEASURE */
+  };
+  int32_t keys; /* results after the task's own, one for each child or data buffer */
   /* Set when the task is added. */
   int64_t items, first_block, result, table;
 };
@@ -70,7 +92,7 @@ INLINE struct scan_result scan_nothing(void) {
   return result;
 }
 
-/* What one thread has found so far. Keyed bounds are gathered for one key at a time. */
+/* What one thread has found so far. Keyed bounds are collected for one key at a time. */
 struct scan_state {
   struct scan_result own, keyed;
   int64_t key;
@@ -143,7 +165,7 @@ INLINE void scan_nulls(const struct scan_task *task, int64_t item, struct scan_s
             bits_at(task->validity, task->offset + row, end - row < 8 ? (int32_t)(end - row) : 8);
   const int64_t nulls = end - begin - count_bits(valid);
   state->own.count += nulls;
-  for (int64_t row = begin; task->flag && nulls && row < end; row++)
+  for (int64_t row = begin; task->refuses_nulls && nulls && row < end; row++)
     scan_expect(state, bit_at(task->validity, task->offset + row), row, FAULT_NULL);
 }
 
@@ -170,49 +192,50 @@ INLINE void scan_view_bytes(const struct scan_task *task, const struct scan_entr
   }
   for (int64_t at = length; at < VIEW_INLINE; at++)
     scan_expect(state, prefix[at] == 0, row, FAULT_VIEW_PADDING);
-  if (task->flag) scan_expect(state, is_utf8(bytes, length), row, FAULT_TEXT);
+  if (task->is_text) scan_expect(state, is_utf8(bytes, length), row, FAULT_TEXT);
 }
 
 INLINE void scan_union(const struct scan_task *task, const struct scan_entry *children, int64_t row,
                        struct scan_state *state) {
   const int64_t id = signed_at(task->values, task->offset + row, 1);
-  if (!scan_expect(state, id >= 0 && children[id].length >= 0, row, FAULT_TYPE_ID) || !task->more)
+  if (!scan_expect(state, id >= 0 && children[id].length >= 0, row, FAULT_TYPE_ID) ||
+      !task->dense_offsets)
     return;
-  const int64_t begin = signed_at(task->more, task->offset + row, 4);
+  const int64_t begin = signed_at(task->dense_offsets, task->offset + row, 4);
   if (!scan_range(state, row, begin, 1, children[id].length)) return;
   scan_bound_key(state, children[id].value, begin, begin + 1);
-  int64_t before = task->flag ? row - 1 : -1;
+  int64_t before = task->checks_order ? row - 1 : -1;
   while (before >= 0 && task->values[task->offset + before] != id) before--;
-  scan_expect(state, before < 0 || signed_at(task->more, task->offset + before, 4) <= begin, row,
+  scan_expect(state,
+              before < 0 || signed_at(task->dense_offsets, task->offset + before, 4) <= begin, row,
               FAULT_UNION_ORDER);
 }
 
 INLINE void scan_run_range(const struct scan_task *task, struct scan_state *state) {
   const uint8_t *ends = task->values + task->offset * task->width;
-  const int64_t first = run_at(ends, task->rows, task->width, task->first);
-  const int64_t last = run_at(ends, task->rows, task->width, task->limit - 1);
+  const int64_t first = run_at(ends, task->rows, task->width, task->first_row);
+  const int64_t last = run_at(ends, task->rows, task->width, task->end_row - 1);
   const int64_t covered = task->rows ? signed_at(ends, task->rows - 1, task->width) : 0;
-  if (scan_expect(state,
-                  last<task->rows, covered> task->first && covered < task->limit
-                      ? covered - task->first
-                      : 0,
+  const bool ends_inside = task->first_row < covered && covered < task->end_row;
+  if (scan_expect(state, last < task->rows, ends_inside ? covered - task->first_row : 0,
                   FAULT_RUNS_SHORT) &&
       scan_expect(state, first <= last, 0, FAULT_RUN_END))
     scan_bound(&state->own, first, last + 1);
 }
 
-/* `limit` is the product of the extents above the level. A list's drift is how far its start is
+/* A list's drift is how far its start is
  * from where it would be in a dense tensor; its one key bounds that. */
-INLINE void scan_measure(const struct scan_task *task, const struct nest_level *levels,
+INLINE void scan_measure(const struct scan_task *task, const struct list_level *levels,
                          int64_t position, struct scan_state *state) {
-  const struct nest_level *level = &levels[task->flag];
+  const struct list_level *level = &levels[task->depth];
   int64_t slot = 0;
-  if (!nest_find(levels, task->flag, task->limit, position, &slot)) {
+  if (!list_find_slot(levels, task->depth, task->row_size, position, &slot)) {
     state->own.count++;
     return;
   }
   if (!level->offsets) return;
-  const int64_t row = position / task->limit, begin = signed_at(level->offsets, slot, level->width);
+  const int64_t row = position / task->row_size,
+                begin = signed_at(level->offsets, slot, level->width);
   const int64_t end_or_size = level->sizes ? signed_at(level->sizes, slot, level->width)
                                            : signed_at(level->offsets, slot + 1, level->width);
   if (level->sizes ? !scan_range(state, row, begin, end_or_size, level->child_length)
@@ -235,7 +258,8 @@ INLINE void scan_item(const struct scan_task *task, const uint8_t *table, int64_
     const int64_t begin = signed_at(values, slot, width),
                   end = signed_at(values, slot + task->rows, width);
     /* The size of a string's data is known only from the last offset that its producer declared. */
-    const int64_t declared = task->flag ? signed_at(values, task->first, width) : task->limit;
+    const int64_t declared =
+        task->has_last_offset ? signed_at(values, task->last_offset_slot, width) : task->limit;
     if (scan_offset_pair(state, begin < 0 ? 0 : task->rows - 1, begin, end,
                          declared < task->limit ? declared : task->limit))
       scan_bound(&state->own, begin, end);
@@ -243,7 +267,8 @@ INLINE void scan_item(const struct scan_task *task, const uint8_t *table, int64_
     scan_offset_pair(state, item, signed_at(values, slot, width),
                      signed_at(values, slot + 1, width), task->limit);
   } else if (kind == SCAN_LIST_VIEWS) {
-    const int64_t begin = signed_at(values, slot, width), size = signed_at(task->more, slot, width);
+    const int64_t begin = signed_at(values, slot, width),
+                  size = signed_at(task->sizes, slot, width);
     if (scan_range(state, item, begin, size, task->limit) && size > 0)
       scan_bound(&state->own, begin, begin + size);
   } else if (kind == SCAN_UNION) {
@@ -255,11 +280,11 @@ INLINE void scan_item(const struct scan_task *task, const uint8_t *table, int64_
   } else if (kind == SCAN_RUN_RANGE) {
     scan_run_range(task, state);
   } else if (kind == SCAN_MEASURE) {
-    scan_measure(task, (const struct nest_level *)table, item, state);
+    scan_measure(task, (const struct list_level *)table, item, state);
   } else if (!valid_at(task->validity, slot)) {
     /* For the remaining kinds, whatever lies under a null is arbitrary. */
   } else if (kind == SCAN_INDICES) {
-    const int64_t index = integer_at(values, slot, width, task->flag);
+    const int64_t index = integer_at(values, slot, width, task->is_signed);
     scan_expect(state, index >= 0 && index < task->limit, item, FAULT_INDEX);
   } else if (kind == SCAN_VIEWS) {
     scan_view(task, (const struct scan_entry *)table, item, state);
@@ -267,13 +292,13 @@ INLINE void scan_item(const struct scan_task *task, const uint8_t *table, int64_
     const int64_t size = width == VIEW_SIZE
                              ? view_word(values, slot, VIEW_LENGTH)
                              : signed_at(values, slot + 1, width) - signed_at(values, slot, width);
-    scan_expect(state, size == task->limit, item, FAULT_STRING_SIZE);
+    scan_expect(state, size == task->string_size, item, FAULT_STRING_SIZE);
   } else if (kind == SCAN_VIEW_BYTES) {
     scan_view_bytes(task, (const struct scan_entry *)table, item, state);
   } else {
     const int64_t begin = signed_at(values, slot, width),
                   size = signed_at(values, slot + 1, width) - begin;
-    scan_expect(state, size == 0 || is_utf8(task->more + begin, size), item, FAULT_TEXT);
+    scan_expect(state, size == 0 || is_utf8(task->text + begin, size), item, FAULT_TEXT);
   }
 }
 

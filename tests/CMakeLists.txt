@@ -51,7 +51,7 @@ function(colxchg_add_c_test source)
   endif()
 endfunction()
 
-file(GLOB sources CONFIGURE_DEPENDS c/*_test.c)
+file(GLOB sources CONFIGURE_DEPENDS c/*/*_test.c)
 if(NOT COLXCHG_WITH_CUDA)
   list(FILTER sources EXCLUDE REGEX "/(jit|caller_text)_test\\.c$")
 endif()

@@ -2,8 +2,8 @@
 #include "arrow/import.h"
 
 #include "arrow/schema.h"
-#include "column/import.h"
 #include "core/integer.h"
+#include "move/import.h"
 
 /* In a whole tree. Nodes that share one long list of buffers would otherwise multiply it. */
 enum { MOST_BUFFERS = 4 * COLXCHG_MAX_FIELDS };

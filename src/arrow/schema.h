@@ -1,7 +1,7 @@
 /* ArrowSchema in and out. */
 #pragma once
 
-#include "column/type.h"
+#include "type/type.h"
 
 /* The type belongs to the work. */
 colxchg_status schema_import(struct work *work, const struct ArrowSchema *schema,

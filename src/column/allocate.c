@@ -1,5 +1,18 @@
 /* A tensor column of new memory. */
-#include "column/move.h"
+#include "column/column.h"
+
+colxchg_status tensor_allocate(struct work *work, struct strided *view, colxchg_device device,
+                               colxchg_column **out) {
+  struct memory *memory = NULL;
+  strided_make_dense(view);
+  if (view->count)
+    TRY(work_allocate(work, device, view->count * view->element_size, &memory));
+  else
+    TRY(work_wrap(work, device, 0, &memory));
+  view->device = device;
+  view->base = view->data = memory->data;
+  return column_of_tensor(work, view, memory, false, out);
+}
 
 colxchg_status colxchg_column_allocate(const colxchg_view *prototype,
                                        const colxchg_options *options, colxchg_column **out,

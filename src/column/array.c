@@ -1,6 +1,8 @@
 /* Nodes of Arrow data. */
 #include "column/array.h"
 
+#include <string.h>
+
 static void drop_array(void *array) { array_release(array); }
 
 static colxchg_status allocate(struct work *work, int64_t branch_count, int64_t buffer_count,
@@ -91,4 +93,14 @@ colxchg_status array_visit_memory(const struct array *array, struct memory **las
   for (int64_t i = 0; i < array->branch_count; i++)
     TRY(array_visit_memory(array->branches[i], last, visit, context));
   return COLXCHG_OK;
+}
+
+bool array_is_same(const struct array *a, const struct array *b) {
+  if (a == b) return true;
+  if (a->length != b->length || a->offset != b->offset || a->buffer_count != b->buffer_count ||
+      memcmp(a->buffers, b->buffers, (size_t)a->buffer_count * sizeof(void *)) != 0)
+    return false;
+  for (int64_t i = 0; i < a->branch_count; i++)
+    if (!array_is_same(a->branches[i], b->branches[i])) return false;
+  return true;
 }

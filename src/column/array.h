@@ -2,8 +2,8 @@
  * is kept beside it. */
 #pragma once
 
-#include "column/type.h"
 #include "device/access.h"
+#include "type/type.h"
 
 enum { NULLS_UNKNOWN = -1 };
 
@@ -35,6 +35,8 @@ void array_set_bitmap_memory(struct array *array, struct memory *memory);
 struct array *array_retain(struct array *array);
 void array_release(struct array *array);
 
+/* Whether two arrays of one type are the same slots of the same buffers. */
+bool array_is_same(const struct array *a, const struct array *b);
 /* The null count of some rows, as far as it is known without reading. */
 int64_t array_nulls_in(const struct array *array, int64_t start, int64_t length);
 /* NULL if no row can be null by a bitmap. */

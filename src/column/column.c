@@ -144,7 +144,8 @@ colxchg_status column_read_to_copy(struct work *work, const colxchg_column *colu
 }
 
 colxchg_status column_wait(struct work *work, const colxchg_column *column, colxchg_device device) {
-  /* No host can wait for the event of a device that only passes through; this says so by name. */
+  /* No host can wait for the event of a device that only passes through; naming that device makes
+   * the error say so. */
   if (!backend_of(column->device)) device = column->device;
   return column_visit_memory(column, order_memory, &(struct ordering){work, device, work_wait});
 }

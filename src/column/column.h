@@ -28,6 +28,10 @@ colxchg_status column_of_tensor(struct work *work, const struct strided *view,
                                 struct memory *memory, bool read_only, colxchg_column **out);
 colxchg_status column_of_chunks(struct work *work, struct type *type, colxchg_device device,
                                 int64_t count, struct array *const *chunks, colxchg_column **out);
+/* A writable column of new, row-major memory, with the shape and dtype of `view`. It updates
+ * `view`. */
+colxchg_status tensor_allocate(struct work *work, struct strided *view, colxchg_device device,
+                               colxchg_column **out);
 /* Hands a reference to the work. */
 colxchg_status column_keep(struct work *work, colxchg_column *column);
 /* Ends the work, and on success gives the caller a reference to `result`. */

@@ -1,13 +1,12 @@
 /* The children of a column. A child that shares its parent's rows inherits its nulls. */
 #include "convert/child.h"
 
-#include "column/check.h"
-#include "column/move.h"
-#include "column/stage.h"
-#include "copy/mapper.h"
+#include "check/check.h"
 #include "core/integer.h"
+#include "move/operation.h"
+#include "run/mapper.h"
 
-/* Counts them if that is the only way to avoid a refusal. */
+/* With `must_know`, counts unknown nulls, since the call would fail if there were any. */
 static colxchg_status may_have_nulls(struct work *work, const colxchg_column *column,
                                      const struct array *chunk, bool must_know, bool *out) {
   *out = array_validity(column->type, chunk) != NULL;
@@ -58,14 +57,14 @@ static colxchg_status inherit_nulls(struct work *work, const colxchg_column *col
   TRY(work_allocate(work, column->device, divide_up(end, 8), &memory));
   TRY(map_run(work, column->device,
               (struct map_task){.kind = MAP_INHERIT,
-                                .width = (int32_t)slots,
+                                .slots_per_row = (int32_t)slots,
                                 .items = memory->size,
                                 .output = (uint8_t *)memory->data,
                                 .validity = own,
-                                .more = parent->buffers[0],
+                                .parent_validity = parent->buffers[0],
                                 .offset = array->offset,
-                                .first = parent->offset,
-                                .limit = end}));
+                                .parent_offset = parent->offset,
+                                .end = end}));
   array->buffers[0] = memory->data;
   array->null_count = NULLS_UNKNOWN;
   array_set_bitmap_memory(array, memory);
@@ -91,9 +90,36 @@ colxchg_status column_branch(struct work *work, colxchg_column *column, int64_t 
   return column_of_chunks(work, type, column->device, column->chunk_count, chunks, out);
 }
 
-static colxchg_status branch_at(struct work *work, colxchg_column *column, colxchg_device target,
-                                void *context, colxchg_column **out) {
-  (void)target;
+bool column_branch_reads(const struct work *work, const colxchg_column *column, int64_t index) {
+  const struct type *type = type_branch(column->type, index);
+  if (!layouts[column->type->format.layout].children_follow_rows ||
+      type->format.layout == LAYOUT_NULL)
+    return false;
+  for (int64_t i = 0; i < column->chunk_count; i++) {
+    const struct array *parent = column->chunks[i], *child = parent->branches[index];
+    if (!array_validity(column->type, parent)) continue;
+    /* Here no bitmap is made, and only an unknown count of nulls is read. */
+    if (!layout_has_validity(type->format.layout) || work->options.copy == COLXCHG_COPY_NEVER) {
+      if (parent->null_count == NULLS_UNKNOWN) return true;
+    } else if (array_validity(type, child) || child->offset ||
+               type_slots_per_row(column->type) != 1) {
+      return true;
+    }
+  }
+  return false;
+}
+
+static enum reads child_reads(const struct work *work, const colxchg_column *column,
+                              enum intent intent, const void *context) {
+  (void)intent;
+  return column_branch_reads(work, column, *(const int64_t *)context) ? READS_BITMAPS
+                                                                      : READS_NOTHING;
+}
+
+static colxchg_status branch_at(struct work *work, colxchg_column *column,
+                                struct destination destination, void *context,
+                                colxchg_column **out) {
+  (void)destination;
   return column_branch(work, column, *(int64_t *)context, out);
 }
 
@@ -101,8 +127,9 @@ static colxchg_status take_child(struct work *work, colxchg_column *column, int6
                                  colxchg_column **out) {
   const colxchg_device target = column_target(work, column);
   TRY(move_prepare(work, &column, target));
-  TRY(stage_in_place(work, (struct stage){branch_at, &index, 1}, MIRROR_BITMAPS, column, out));
-  return column_move(work, *out, target, false, out);
+  TRY(operation_run_in_place(work, (struct operation){branch_at, child_reads, &index, 1}, column,
+                             out));
+  return column_move(work, *out, target, policy_intent(work), out);
 }
 
 colxchg_status colxchg_column_child(colxchg_column *column, int64_t index,

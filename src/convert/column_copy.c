@@ -1,14 +1,12 @@
 /* A copy from one column into another. */
-#include "column/move.h"
 #include "convert/to_tensor.h"
 #include "copy/copy.h"
+#include "move/move.h"
 
 static colxchg_status copy_columns(struct work *work, colxchg_column *dst, colxchg_column *src) {
-  /* The call is itself the request for a copy. */
-  work->options.copy = COLXCHG_COPY_IF_NEEDED;
   TRY(move_within_reach(work, &src, dst->device));
   TRY(copy_bind(work, dst->device, src->device));
-  TRY(column_to_tensor(work, src, src->device, &src));
+  TRY(column_to_tensor(work, src, src->device, MAY_SHARE, &src));
   struct strided destination, source;
   column_strided(dst, &destination);
   column_strided(src, &source);
@@ -27,6 +25,6 @@ colxchg_status colxchg_column_copy(colxchg_column *dst, colxchg_column *src,
                 "dst is read-only, as are all Arrow data and all legacy DLPack imports; copy into "
                 "a writable tensor");
   struct work work;
-  TRY(work_begin(&work, options, error));
+  TRY(work_begin_copy(&work, options, error));
   return work_end(&work, copy_columns(&work, dst, src));
 }

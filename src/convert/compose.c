@@ -1,9 +1,10 @@
 /* A table from its columns, and a column from its chunks. */
 #include "convert/compose.h"
 
-#include "column/move.h"
+#include "column/builder.h"
 #include "convert/to_arrow.h"
 #include "core/integer.h"
+#include "move/move.h"
 
 /* Puts every input in its Arrow form, on one device. */
 static colxchg_status unify(struct work *work, int64_t count, colxchg_column *const *inputs,
@@ -24,77 +25,21 @@ static colxchg_status unify(struct work *work, int64_t count, colxchg_column *co
   }
   *out = work_temporary(work, count, sizeof(colxchg_column *));
   if (!*out) return COLXCHG_OUT_OF_MEMORY;
+  const enum intent intent = policy_intent(work);
   for (int64_t i = 0; i < count; i++) {
-    /* The policy "always" applies to each. */
-    work->copied = false;
-    const colxchg_status status = column_to_arrow(work, inputs[i], *device, false, &(*out)[i]);
+    const colxchg_status status = column_to_arrow(work, inputs[i], *device, intent, &(*out)[i]);
     if (status) error_prefix(work->error, "%s[%" PRId64 "]", field, i);
     TRY(status);
   }
   return COLXCHG_OK;
 }
 
-static colxchg_status struct_type(struct work *work, int64_t count, colxchg_column *const *children,
-                                  const char *const *names, struct type **out) {
-  struct type **types = work_temporary(work, count, sizeof(struct type *));
-  if (!types) return COLXCHG_OUT_OF_MEMORY;
-  for (int64_t i = 0; i < count; i++) {
-    struct type *type = children[i]->type;
-    if (children[i]->length != children[0]->length)
-      return FAIL(work->error, COLXCHG_INVALID,
-                  "children[%" PRId64 "] has %" PRId64 " rows and the first has %" PRId64
-                  "; make them equal",
-                  i, children[i]->length, children[0]->length);
-    if (names && !names[i])
-      return FAIL(work->error, COLXCHG_INVALID,
-                  "names[%" PRId64 "] is NULL; name every child, or pass no names", i);
-    TRY(type_rename(work, type, names ? names[i] : type->field.name, type->field.flags, &types[i]));
-  }
-  return type_new(work, (struct field){.format = "+s", .name = ""}, count, types, NULL, out);
-}
-
-/* How far a child has been used: a chunk, and a row in it. */
-struct cursor {
-  int64_t chunk, row;
-};
-
 static colxchg_status from_children(struct work *work, int64_t count, colxchg_column *const *inputs,
                                     const char *const *names, colxchg_column **out) {
   colxchg_column **children = NULL;
   colxchg_device device;
-  struct type *type = NULL;
-  struct memory *nothing = NULL;
   TRY(unify(work, count, inputs, "children", &device, &children));
-  TRY(struct_type(work, count, children, names, &type));
-  TRY(work_wrap(work, device, 0, &nothing));
-  int64_t most_chunks = 1, chunk_count = 0, rows_left = count ? children[0]->length : 0;
-  bool all_have_chunks = true;
-  for (int64_t i = 0; i < count; i++) {
-    most_chunks += children[i]->chunk_count;
-    all_have_chunks &= children[i]->chunk_count > 0;
-  }
-  struct cursor *cursors = work_temporary(work, count, sizeof *cursors);
-  struct array **chunks =
-      cursors ? work_temporary(work, most_chunks, sizeof(struct array *)) : NULL;
-  if (!chunks) return COLXCHG_OUT_OF_MEMORY;
-  while (rows_left > 0 || (chunk_count == 0 && all_have_chunks)) {
-    int64_t length = rows_left;
-    for (int64_t i = 0; i < count && rows_left > 0; i++) {
-      while (cursors[i].row == children[i]->chunks[cursors[i].chunk]->length)
-        cursors[i] = (struct cursor){cursors[i].chunk + 1, 0};
-      length = smaller(length, children[i]->chunks[cursors[i].chunk]->length - cursors[i].row);
-    }
-    struct array *chunk = NULL, *child = NULL;
-    TRY(array_new(work, type, length, layouts[LAYOUT_STRUCT].buffers, nothing, &chunk));
-    for (int64_t i = 0; i < count; i++) {
-      TRY(array_slice(work, children[i]->chunks[cursors[i].chunk], cursors[i].row, length, &child));
-      array_set_branch(chunk, i, child);
-      cursors[i].row += length;
-    }
-    chunks[chunk_count++] = chunk;
-    rows_left -= length;
-  }
-  return column_of_chunks(work, type, device, chunk_count, chunks, out);
+  return build_table(work, device, count ? children[0]->length : 0, count, children, names, out);
 }
 
 colxchg_status columns_chain(struct work *work, struct type *type, colxchg_device device,
@@ -125,7 +70,7 @@ static colxchg_status drop_permutations(struct work *work, int64_t count,
                       "the axes of chunks[%" PRId64 "] lie in another order than the other chunks'",
                       i));
     TRY(tensor_copy(work, inputs[i], device, &columns[i]));
-    TRY(column_to_arrow(work, columns[i], device, false, &columns[i]));
+    TRY(column_to_arrow(work, columns[i], device, MAY_SHARE, &columns[i]));
   }
   return COLXCHG_OK;
 }

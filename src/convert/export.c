@@ -2,9 +2,7 @@
  * copy. */
 #include "convert/export.h"
 
-#include "column/move.h"
-#include "column/stage.h"
-#include "convert/adapt.h"
+#include "convert/export_rewrite.h"
 #include "convert/to_arrow.h"
 #include "convert/to_tensor.h"
 
@@ -16,7 +14,7 @@ static bool has_negative_stride(const colxchg_view *view) {
 
 colxchg_status export_as_tensor(struct work *work, colxchg_column *column, bool legacy,
                                 colxchg_column **out) {
-  TRY(column_to_tensor(work, column, column_target(work, column), out));
+  TRY(column_to_tensor(work, column, column_target(work, column), policy_intent(work), out));
   colxchg_column *tensor = *out;
   const colxchg_dtype dtype = tensor->view.dtype;
   if (legacy && tensor->element_size * 8 != (int64_t)dtype.bits * dtype.lanes)
@@ -39,12 +37,6 @@ colxchg_status export_as_tensor(struct work *work, colxchg_column *column, bool 
   return tensor_copy(work, tensor, tensor->device, out);
 }
 
-static colxchg_status adapt(struct work *work, colxchg_column *column, colxchg_device target,
-                            void *context, colxchg_column **out) {
-  (void)target, (void)context;
-  return adapt_for_consumers(work, column, out);
-}
-
 colxchg_status export_as_array(struct work *work, colxchg_column *column, bool on_cpu,
                                colxchg_column **out) {
   const colxchg_device target = on_cpu ? DEVICE_CPU : column_target(work, column);
@@ -56,8 +48,8 @@ colxchg_status export_as_array(struct work *work, colxchg_column *column, bool o
   if (target.type > ARROW_DEVICE_HEXAGON)
     return FAIL(work->error, COLXCHG_UNSUPPORTED, "Arrow has no device type for %s; use DLPack",
                 device_label(target).text);
-  TRY(column_to_arrow(work, column, target, true, &column));
-  return stage_in_place(work, (struct stage){adapt, NULL, 1}, MIRROR_BITMAPS, column, out);
+  TRY(column_to_arrow(work, column, target, policy_intent(work) | JOIN_CHUNKS, &column));
+  return export_rewrite(work, column, out);
 }
 
 colxchg_status colxchg_column_explain(colxchg_column *column, int32_t target,

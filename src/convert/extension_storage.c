@@ -3,14 +3,15 @@
 
 #include <stdio.h>
 
-#include "column/check.h"
-#include "column/gather.h"
-#include "column/validate.h"
+#include "check/check.h"
+#include "check/validate.h"
+#include "column/builder.h"
 #include "convert/child.h"
-#include "convert/extension.h"
-#include "convert/tensor_type.h"
-#include "copy/mapper.h"
 #include "core/integer.h"
+#include "move/concat.h"
+#include "run/mapper.h"
+#include "type/extension.h"
+#include "type/tensor_type.h"
 
 static bool has_row_shapes(const struct type *type) {
   return type->format.layout == LAYOUT_STRUCT && extension_kind_of(type) == EXTENSION_ROW_SHAPES;
@@ -34,7 +35,7 @@ static colxchg_status copy_checked(struct work *work, const colxchg_column *colu
   *out = work_temporary(work, column->chunk_count, sizeof(struct array *));
   if (!*out) return COLXCHG_OUT_OF_MEMORY;
   TRY(column_read(work, column));
-  TRY(gather_chunks(work, column->type, path, device, column->device, column->chunk_count,
+  TRY(concat_chunks(work, column->type, path, device, column->device, column->chunk_count,
                     column->chunks, false, *out));
   return validate_chunks(work, column->type, path, device, column->chunk_count, *out);
 }
@@ -70,7 +71,7 @@ static colxchg_status find_one_shape(struct work *work, const colxchg_column *sh
       if (!read_shape(type, chunks[i], at, first < 0 ? out : &own))
         return FAIL_AT(work->error, path, COLXCHG_INVALID,
                        "the shape of row %" PRId64 " has a null, a negative extent or too many "
-                       "axes; mend the data at its producer",
+                       "axes; fix the data at its producer",
                        row);
       if (first < 0)
         first = row;
@@ -104,7 +105,7 @@ static colxchg_status tag_with_shape(struct work *work, const struct path *path,
       !type->children[shapes_at]->children[0]->format.is_integer ||
       type->children[shapes_at]->children[0]->dictionary)
     return FAIL_AT(work->error, path, COLXCHG_INVALID,
-                   "its extension needs a list \"data\" and a list \"shape\" of integers; mend the "
+                   "its extension needs a list \"data\" and a list \"shape\" of integers; fix the "
                    "type at its producer");
   struct row_shape row;
   TRY(column_branch(work, *column, data_at, &data));
@@ -156,18 +157,14 @@ static colxchg_status fix_strings(struct scanner *scanner, const struct type *ty
   }
   struct memory *memory = NULL;
   int64_t ticket = NO_TICKET;
-  char *data = (char *)(old->buffers + 2);
   TRY(check_string_sizes(scanner, type, old, fixed->format.width, &ticket));
   TRY(scanner_run(scanner));
   TRY(check_verdict(scanner, ticket, path, 0));
   TRY(work_allocate(work, scanner->device, old->length * fixed->format.width, &memory));
-  TRY(array_new(work, fixed, old->length, layouts[LAYOUT_FIXED].buffers, memory, array));
-  (*array)->null_count = old->null_count;
-  (*array)->buffers[0] = old->buffers[0];
-  (*array)->buffers[1] = memory->data;
-  array_set_bitmap_memory(*array, old->memory);
-  if (!device_is_cpu(scanner->device))
-    TRY(work_upload(work, data, (old->buffer_count - 2) * (int64_t)sizeof(void *), &data));
+  TRY(build_array(work, fixed,
+                  (struct array_parts){old->length, 0, old->null_count, old->buffers[0],
+                                       memory->data, memory, old->memory},
+                  array));
   return map_run(work, scanner->device,
                  (struct map_task){.kind = MAP_STRING,
                                    .width = (int32_t)fixed->format.width,
@@ -175,8 +172,9 @@ static colxchg_status fix_strings(struct scanner *scanner, const struct type *ty
                                    .output = (uint8_t *)memory->data,
                                    .validity = array_validity(type, old),
                                    .offsets = old->buffers[1],
-                                   .more = (const uint8_t *)data,
-                                   .first = type->format.width});
+                                   .data_buffers = (const uint8_t *const *)old->buffers + 2,
+                                   .data_buffer_count = old->buffer_count - 2,
+                                   .offset_width = (int32_t)type->format.width});
 }
 
 static colxchg_status copy_from_strings(struct work *work, const struct path *path,

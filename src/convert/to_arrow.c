@@ -1,12 +1,12 @@
 /* From the tensor form to the Arrow form. */
 #include "convert/to_arrow.h"
 
-#include "column/move.h"
-#include "column/stage.h"
-#include "column/usm.h"
-#include "convert/tensor_type.h"
-#include "copy/mapper.h"
+#include "column/builder.h"
+#include "column/usm_kinds.h"
 #include "core/integer.h"
+#include "move/operation.h"
+#include "run/mapper.h"
+#include "type/tensor_type.h"
 
 static bool becomes_bits(const struct work *work, const struct strided *view) {
   return dtype_equal(view->dtype, DTYPE_BOOL) && !(work->options.flags & COLXCHG_FLAG_BOOL8);
@@ -35,12 +35,11 @@ static bool find_row_order(const struct strided *view, int *order) {
 /* Any copy is row-major, so only a shared tensor has a permutation. */
 static colxchg_status choose_type(struct work *work, const colxchg_column *column,
                                   const struct strided *view, colxchg_device target,
-                                  bool *shareable, struct type **out) {
+                                  enum intent intent, bool *shareable, struct type **out) {
   int order[COLXCHG_MAX_RANK] = {0};
   *shareable = find_row_order(view, order);
   const bool shared = *shareable && !becomes_bits(work, view) &&
-                      column_serves_as(work, column, target) &&
-                      work->options.copy != COLXCHG_COPY_ALWAYS;
+                      column_serves_as(work, column, target) && !(intent & MUST_COPY);
   return tensor_type_write(work, view, shared ? order : NULL, out);
 }
 
@@ -51,7 +50,7 @@ colxchg_status column_arrow_type(struct work *work, colxchg_column *column, colx
   struct strided view;
   bool shareable = false;
   column_strided(column, &view);
-  return choose_type(work, column, &view, target, &shareable, out);
+  return choose_type(work, column, &view, target, policy_intent(work), &shareable, out);
 }
 
 static colxchg_status pack_bools(struct work *work, const colxchg_column *bytes, int64_t count,
@@ -63,7 +62,7 @@ static colxchg_status pack_bools(struct work *work, const colxchg_column *bytes,
                                    .items = (*out)->size,
                                    .output = (uint8_t *)(*out)->data,
                                    .values = bytes->view.data,
-                                   .limit = count});
+                                   .end = count});
 }
 
 struct wrapping {
@@ -72,36 +71,40 @@ struct wrapping {
   bool as_bits;
 };
 
-static colxchg_status wrap(struct work *work, colxchg_column *tensor, colxchg_device target,
-                           void *context, colxchg_column **out) {
+static colxchg_status wrap(struct work *work, colxchg_column *tensor,
+                           struct destination destination, void *context, colxchg_column **out) {
   const struct wrapping *wrapping = context;
   struct type *type = wrapping->type;
-  const int64_t count = wrapping->count;
-  const bool as_bits = wrapping->as_bits;
-  struct memory *memory = tensor->memory;
-  struct array *values = NULL, *root = NULL;
-  if (as_bits) TRY(pack_bools(work, tensor, count, &memory));
-  TRY(array_new(work, type->child_count ? type->children[0] : type, count,
-                layouts[LAYOUT_FIXED].buffers, memory, &values));
-  values->buffers[1] = as_bits ? memory->data : tensor->view.data;
-  root = values;
-  if (type->child_count) {
-    TRY(array_new(work, type, tensor->length, layouts[LAYOUT_FIXED_LIST].buffers, memory, &root));
-    array_set_branch(root, 0, values);
+  struct array_parts parts = {wrapping->count, .values = tensor->view.data,
+                              .memory = tensor->memory};
+  if (wrapping->as_bits) {
+    TRY(pack_bools(work, tensor, wrapping->count, &parts.memory));
+    parts.values = parts.memory->data;
   }
-  return column_of_chunks(work, type, target, 1, &root, out);
+  struct array *items = NULL;
+  if (type->child_count) {
+    TRY(build_array(work, type->children[0], parts, &items));
+    parts = (struct array_parts){tensor->length, .memory = parts.memory, .children = &items};
+  }
+  return build_column(work, type, destination.device, parts, out);
+}
+
+static enum reads wrapping_reads(const struct work *work, const colxchg_column *column,
+                                 enum intent intent, const void *context) {
+  (void)work, (void)column, (void)intent;
+  return ((const struct wrapping *)context)->as_bits ? READS_ROWS : READS_NOTHING;
 }
 
 colxchg_status column_to_arrow(struct work *work, colxchg_column *column, colxchg_device target,
-                               bool join, colxchg_column **out) {
-  if (column->type) return column_move(work, column, target, join, out);
+                               enum intent intent, colxchg_column **out) {
+  if (column->type) return column_move(work, column, target, intent, out);
   struct strided view;
   struct type *type = NULL;
   bool shareable = false, needed = false;
   column_strided(column, &view);
   const bool as_bits = becomes_bits(work, &view) && view.count > 0;
-  TRY(choose_type(work, column, &view, target, &shareable, &type));
-  TRY(move_announce(work, column, target, &needed));
+  TRY(choose_type(work, column, &view, target, intent, &shareable, &type));
+  TRY(move_announce(work, column, target, intent, &needed));
   if (!shareable)
     TRY(work_may_copy(work, COLXCHG_REASON_LAYOUT,
                       "Arrow needs dense, adjacent rows, and the tensor of shape %s has strides %s",
@@ -114,12 +117,13 @@ colxchg_status column_to_arrow(struct work *work, colxchg_column *column, colxch
   if (needed || !shareable || (as_bits && !strided_is_dense(&view)))
     TRY(tensor_copy(work, column, target, &column));
   else
-    TRY(column_move(work, column, target, false, &column));
+    TRY(column_move(work, column, target, MAY_SHARE, &column));
   if (view.count && column->view.data != column->base && device_has_handles(target))
     return FAIL(work->error, COLXCHG_UNSUPPORTED,
                 "memory on %s is named by a handle, to which Arrow cannot add the tensor's offset; "
                 "export the whole buffer",
                 device_label(target).text);
   struct wrapping wrapping = {type, view.count, as_bits};
-  return stage_in_place(work, (struct stage){wrap, &wrapping, 1}, MIRROR_ROWS, column, out);
+  return operation_run_in_place(work, (struct operation){wrap, wrapping_reads, &wrapping, 1},
+                                column, out);
 }

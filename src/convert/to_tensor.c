@@ -1,19 +1,19 @@
 /* From the Arrow form to the tensor form. */
 #include "convert/to_tensor.h"
 
-#include "column/move.h"
-#include "column/stage.h"
 #include "convert/extension_storage.h"
-#include "convert/fill.h"
-#include "convert/nest_measure.h"
+#include "convert/list_measure.h"
 #include "copy/copy.h"
-#include "copy/mapper.h"
+#include "move/operation.h"
+#include "run/mapper.h"
+#include "run/program.h"
+#include "type/fill.h"
 
 struct conversion {
   struct work *work;
   colxchg_column *column;
   struct tensor_type type;
-  struct nests nests;
+  struct measurement measurement;
   int32_t map; /* MAP_VALUES or MAP_MASK */
   uint8_t *fill;
 };
@@ -41,34 +41,35 @@ static void describe(const struct tensor_type *type, char *data, colxchg_device 
   }
 }
 
-static char *first_value(const struct conversion *conversion, const struct nest *nest) {
-  return (char *)nest->array->buffers[1] +
-         (nest->array->offset + nest->start) * conversion->type.element_size;
+static char *first_value(const struct conversion *conversion, const struct measured_chunk *chunk) {
+  return (char *)chunk->array->buffers[1] +
+         (chunk->array->offset + chunk->start) * conversion->type.element_size;
 }
 
-static colxchg_status write_nest(const struct conversion *conversion, const struct nest *nest,
-                                 char *to, colxchg_device target) {
+static colxchg_status write_chunk(const struct conversion *conversion,
+                                  const struct measured_chunk *chunk, char *to,
+                                  colxchg_device target) {
   struct work *work = conversion->work;
   const colxchg_device device = conversion->column->device;
-  const int64_t items = nest->rows * conversion->nests.row_size,
+  const int64_t items = chunk->rows * conversion->measurement.row_size,
                 size = conversion->type.element_size;
   char *from = NULL;
   colxchg_device from_device = device;
-  if (nest->dense && !holds_bits(conversion)) {
-    from = first_value(conversion, nest);
+  if (chunk->dense && !holds_bits(conversion)) {
+    from = first_value(conversion, chunk);
   } else {
     const bool direct = device_is_cpu(device) == device_is_cpu(target);
     if (!device_is_cpu(device)) from_device = (colxchg_device){COLXCHG_DEVICE_CUDA, work->queue.id};
-    if (!direct) TRY(work_scratch(work, from_device.type, items * size, &from));
+    if (!direct) TRY(program_scratch(work, device, items * size, &from));
     TRY(map_run(work, device,
                 (struct map_task){.kind = conversion->map,
                                   .width = holds_bits(conversion) ? 0 : (int32_t)size,
                                   .items = items,
                                   .output = (uint8_t *)(direct ? to : from),
-                                  .values = nest->array->buffers[1],
-                                  .more = conversion->fill,
-                                  .limit = conversion->nests.row_size,
-                                  .levels = nest->levels,
+                                  .values = chunk->array->buffers[1],
+                                  .fill = conversion->fill,
+                                  .row_size = conversion->measurement.row_size,
+                                  .levels = chunk->levels,
                                   .depth = conversion->type.depth}));
     if (direct) return COLXCHG_OK;
   }
@@ -86,31 +87,31 @@ static colxchg_status write_tensor(const struct conversion *conversion, colxchg_
   TRY(column_read(work, conversion->column));
   TRY(work_allocate(work, target, view.count * view.element_size, &memory));
   char *to = view.data = memory->data;
-  for (const struct nest *nest = conversion->nests.at;
-       nest < conversion->nests.at + conversion->nests.count; nest++) {
-    TRY(write_nest(conversion, nest, to, target));
-    to += nest->rows * conversion->nests.row_size * view.element_size;
+  for (const struct measured_chunk *chunk = conversion->measurement.at;
+       chunk < conversion->measurement.at + conversion->measurement.count; chunk++) {
+    TRY(write_chunk(conversion, chunk, to, target));
+    to += chunk->rows * conversion->measurement.row_size * view.element_size;
   }
   return column_of_tensor(work, &view, memory, false, out);
 }
 
 static colxchg_status announce(const struct conversion *conversion, colxchg_device target,
-                               bool *needed) {
+                               enum intent intent, bool *needed) {
   struct work *work = conversion->work;
-  const struct nests *nests = &conversion->nests;
-  TRY(move_announce(work, conversion->column, target, needed));
-  if (*needed || nests->count == 0 || nests->row_size == 0) return COLXCHG_OK;
+  const struct measurement *measurement = &conversion->measurement;
+  TRY(move_announce(work, conversion->column, target, intent, needed));
+  if (*needed || measurement->count == 0 || measurement->row_size == 0) return COLXCHG_OK;
   *needed = true;
-  if (nests->count > 1)
+  if (measurement->count > 1)
     return work_may_copy(work, COLXCHG_REASON_CHUNKS, "the column has %" PRId64 " chunks to join",
-                         nests->count);
-  if (!nests->at->dense && !nests->has_nulls)
+                         measurement->count);
+  if (!measurement->at->dense && !measurement->has_nulls)
     return work_may_copy(work, COLXCHG_REASON_LAYOUT, "the lists do not lie one after another");
   if (holds_bits(conversion))
     return work_may_copy(
         work, COLXCHG_REASON_BITS,
         "Arrow's bools are bits, and a tensor's are bytes; arrow.bool8 can be shared");
-  if (nests->has_nulls)
+  if (measurement->has_nulls)
     return work_may_copy(work, COLXCHG_REASON_NULLS, "the nulls must be filled");
   *needed = false;
   return COLXCHG_OK;
@@ -123,9 +124,10 @@ static colxchg_status read_type(struct work *work, colxchg_column **column, stru
   return tensor_type_read((*column)->type, out, work->error);
 }
 
-static colxchg_status convert(struct work *work, colxchg_column *column, colxchg_device target,
-                              void *context, colxchg_column **out) {
+static colxchg_status convert(struct work *work, colxchg_column *column,
+                              struct destination destination, void *context, colxchg_column **out) {
   (void)context;
+  const colxchg_device target = destination.device;
   struct conversion conversion;
   conversion.work = work;
   conversion.map = MAP_VALUES;
@@ -142,31 +144,57 @@ static colxchg_status convert(struct work *work, colxchg_column *column, colxchg
   TRY(move_prepare(work, &column, target));
   conversion.column = column;
   bool needed = false;
-  TRY(nests_measure(work, column, conversion.fill ? NULLS_NOTED : NULLS_REFUSED, &conversion.type,
-                    &conversion.nests));
-  TRY(announce(&conversion, target, &needed));
+  TRY(lists_measure(work, column, conversion.fill ? NULLS_NOTED : NULLS_REFUSED, &conversion.type,
+                    &conversion.measurement));
+  TRY(announce(&conversion, target, is_copy ? MAY_SHARE : destination.intent, &needed));
   /* A copy that was asked for is row-major. From one dense chunk, that takes a single pass. */
-  const struct nests *nests = &conversion.nests;
+  const struct measurement *measurement = &conversion.measurement;
   const bool reorders =
-      work->options.copy == COLXCHG_COPY_ALWAYS && tensor_type_is_permuted(&conversion.type);
-  if (reorders && nests->count == 1 && nests->at->dense && !holds_bits(&conversion)) needed = false;
-  if (needed || nests->count == 0 || nests->row_size == 0) {
+      (destination.intent & MUST_COPY || work->options.copy == COLXCHG_COPY_ALWAYS) &&
+      tensor_type_is_permuted(&conversion.type);
+  if (reorders && measurement->count == 1 && measurement->at->dense && !holds_bits(&conversion))
+    needed = false;
+  if (needed || measurement->count == 0 || measurement->row_size == 0) {
     TRY(write_tensor(&conversion, target, out));
     return reorders ? tensor_copy(work, *out, target, out) : COLXCHG_OK;
   }
 
   struct strided view;
-  describe(&conversion.type, first_value(&conversion, nests->at), column->device, &view);
-  view.base = (char *)nests->at->array->buffers[1];
-  TRY(column_of_tensor(work, &view, nests->at->array->memory, !is_copy, &column));
+  describe(&conversion.type, first_value(&conversion, measurement->at), column->device, &view);
+  view.base = (char *)measurement->at->array->buffers[1];
+  TRY(column_of_tensor(work, &view, measurement->at->array->memory, !is_copy, &column));
   return reorders ? tensor_copy(work, column, target, out)
-                  : column_move(work, column, target, false, out);
+                  : column_move(work, column, target, MAY_SHARE, out);
+}
+
+/* Nothing is read to share one chunk of fixed-size lists of plain values, nor to refuse a type that
+ * has no tensor form, or known nulls without a fill. */
+static enum reads conversion_reads(const struct work *work, const colxchg_column *column,
+                                   enum intent intent, const void *context) {
+  (void)context;
+  struct tensor_type tensor;
+  if (storage_differs(column->type)) return READS_ROWS;
+  if (!column->length || tensor_type_read(column->type, &tensor, NULL)) return READS_NOTHING;
+  const struct array *only = NULL;
+  for (int64_t i = 0; i < column->chunk_count; i++) {
+    if (!work->options.fill && column->chunks[i]->null_count > 0) return READS_NOTHING;
+    if (column->chunks[i]->length == column->length) only = column->chunks[i];
+  }
+  if (!only || intent & MUST_COPY) return READS_ROWS;
+  for (int level = 0;; only = only->branches[0], level++) {
+    const enum layout layout = tensor.levels[level]->format.layout;
+    if ((layout != LAYOUT_FIXED && layout != LAYOUT_FIXED_LIST) ||
+        array_validity(tensor.levels[level], only))
+      return READS_ROWS;
+    if (level == tensor.depth) return READS_NOTHING;
+  }
 }
 
 colxchg_status column_to_tensor(struct work *work, colxchg_column *column, colxchg_device target,
-                                colxchg_column **out) {
-  return column->type ? stage_to(work, (struct stage){convert, NULL, 1}, column, target, out)
-                      : column_move(work, column, target, false, out);
+                                enum intent intent, colxchg_column **out) {
+  if (!column->type) return column_move(work, column, target, intent, out);
+  return operation_run(work, (struct operation){convert, conversion_reads, NULL, 1}, column,
+                       (struct destination){target, intent}, out);
 }
 
 colxchg_status column_to_mask(struct work *work, colxchg_column *column, colxchg_column **out) {
@@ -175,6 +203,6 @@ colxchg_status column_to_mask(struct work *work, colxchg_column *column, colxchg
   conversion.column = column;
   conversion.type.dtype = DTYPE_BOOL;
   conversion.type.element_size = 1;
-  TRY(nests_measure(work, column, NULLS_IGNORED, &conversion.type, &conversion.nests));
+  TRY(lists_measure(work, column, NULLS_IGNORED, &conversion.type, &conversion.measurement));
   return write_tensor(&conversion, column->device, out);
 }

@@ -39,11 +39,12 @@ static void half_copy(const struct staged *staged, int64_t index, char *dense, b
   copy_normalise(out);
 }
 
-static void host_half(void *context, int64_t index, char *window) {
+static colxchg_status host_half(void *context, int64_t index, char *window) {
   const struct staged *staged = context;
   struct copy half;
   half_copy(staged, index, window, staged->upload, &half);
   host_copy(&half);
+  return COLXCHG_OK;
 }
 
 static colxchg_status device_half(void *context, int64_t index, char *window) {

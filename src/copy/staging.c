@@ -48,8 +48,7 @@ static colxchg_status host_step(struct work *work, const struct staging *staging
   if (*used) TRY(work->queue.backend->wait(NULL, *used, work->error));
   event_release(*used);
   *used = NULL;
-  staging->host(staging->context, index, ring->windows[index % RING]);
-  return COLXCHG_OK;
+  return staging->host(staging->context, index, ring->windows[index % RING]);
 }
 
 colxchg_status staging_upload(struct work *work, const struct staging *staging) {

@@ -7,7 +7,7 @@
 struct staging {
   int64_t windows, window_size;
   /* Fills or drains window `index`, at once. */
-  void (*host)(void *context, int64_t index, char *window);
+  colxchg_status (*host)(void *context, int64_t index, char *window);
   /* Queues the work that drains or fills it. */
   colxchg_status (*device)(void *context, int64_t index, char *window);
   void *context;

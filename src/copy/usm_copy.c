@@ -84,7 +84,7 @@ static colxchg_status read_source(const struct side *source, const struct copy *
     const char *begin = NULL, *end = NULL;
     box_at(copy, stretches.extents, NULL, index, &box);
     copy_source_span(&box, &begin, &end);
-    TRY(work_fetch(source->work, source->device, source->window, begin, end - begin));
+    TRY(work_transfer_now(source->work, source->device, source->window, begin, end - begin));
     box.source = source->window + (box.source - begin);
     copy_normalise(&box);
     host_copy(&box);
@@ -97,11 +97,13 @@ static colxchg_status write_stretch(const struct side *destination, const struct
   char *stretch = box->destination;
   const int64_t span = destination_span(box);
   if (span > copy_bytes(box))
-    TRY(work_fetch(destination->work, destination->device, destination->window, stretch, span));
+    TRY(work_transfer_now(destination->work, destination->device, destination->window, stretch,
+                          span));
   box->destination = destination->window;
   copy_normalise(box);
   TRY(read_source(source, box));
-  return work_fetch(destination->work, destination->device, stretch, destination->window, span);
+  return work_transfer_now(destination->work, destination->device, stretch, destination->window,
+                           span);
 }
 
 static colxchg_status write_destination(struct side *destination, const struct side *source,
@@ -123,11 +125,11 @@ static colxchg_status write_destination(struct side *destination, const struct s
 colxchg_status usm_copy(struct work *work, const struct copy *copy, colxchg_device to,
                         colxchg_device from) {
   if (copy_is_plain(copy) && device_is_cpu(to))
-    return work_fetch(work, from, copy->destination, copy->source, copy_bytes(copy));
+    return work_transfer_now(work, from, copy->destination, copy->source, copy_bytes(copy));
   if (copy_is_plain(copy) && (device_is_cpu(from) || device_equal(from, to))) {
     pthread_mutex_lock(&writing);
     const colxchg_status status =
-        work_fetch(work, to, copy->destination, copy->source, copy_bytes(copy));
+        work_transfer_now(work, to, copy->destination, copy->source, copy_bytes(copy));
     pthread_mutex_unlock(&writing);
     return status;
   }

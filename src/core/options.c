@@ -27,8 +27,7 @@ colxchg_status options_read(const colxchg_options *options, colxchg_options *out
                             colxchg_error *error) {
   *out = (colxchg_options){.size = sizeof *out};
   if (!options) return COLXCHG_OK;
-  TRY(options_copy(options, offsetof(colxchg_options, producer), sizeof *out, "colxchg_options",
-                   out, error));
+  TRY(options_copy(options, OPTIONS_FIRST_SIZE, sizeof *out, "colxchg_options", out, error));
   out->size = sizeof *out;
   if (out->copy < COLXCHG_COPY_IF_NEEDED || out->copy > COLXCHG_COPY_ALWAYS)
     return FAIL(error, COLXCHG_INVALID, "options.copy is %d; use a COLXCHG_COPY_ value", out->copy);

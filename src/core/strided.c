@@ -121,3 +121,14 @@ struct shape_label shape_label(int rank, const int64_t *values) {
   snprintf(label.text + used, sizeof label.text - used, "%s", axis < rank ? "...)" : ")");
   return label;
 }
+
+struct strided strided_of_bytes(void *data, colxchg_device device, int64_t size) {
+  return (struct strided){.data = data,
+                          .device = device,
+                          .dtype = DTYPE_BYTE,
+                          .rank = 1,
+                          .element_size = 1,
+                          .count = size,
+                          .shape = {size},
+                          .strides = {1}};
+}

@@ -36,3 +36,6 @@ struct shape_label {
   char text[200];
 };
 struct shape_label shape_label(int rank, const int64_t *values);
+
+/* Dense bytes, as a vector. */
+struct strided strided_of_bytes(void *data, colxchg_device device, int64_t size);

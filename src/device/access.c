@@ -77,7 +77,7 @@ static colxchg_status allocate(struct work *work, colxchg_device device, int64_t
   TRY(work_wrap(work, device, 0, out));
   struct memory *memory = *out;
   memory->size = round_up(larger(size, 1), BLOCK_ALIGNMENT);
-  if (work->options.allocator &&
+  if (work->options.allocator && !work->on_mirror &&
       (!scratch || (device.type == COLXCHG_DEVICE_CUDA && !work->background)))
     TRY(ask_allocator(work, queue, memory));
   else
@@ -134,8 +134,8 @@ static colxchg_status download(struct work *work, void *to, const void *from, in
   return COLXCHG_OK;
 }
 
-colxchg_status work_fetch(struct work *work, colxchg_device device, void *to, const void *from,
-                          int64_t size) {
+colxchg_status work_transfer_now(struct work *work, colxchg_device device, void *to,
+                                 const void *from, int64_t size) {
   if (size == 0) return COLXCHG_OK;
   if (device_is_oneapi(device)) {
     struct queue *queue = NULL;

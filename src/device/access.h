@@ -16,10 +16,10 @@ colxchg_status work_allocate(struct work *work, colxchg_device device, int64_t s
 colxchg_status work_scratch(struct work *work, int32_t type, int64_t size, char **out);
 /* Makes host bytes readable by the work's kernels. */
 colxchg_status work_upload(struct work *work, const void *data, int64_t size, char **out);
-/* Copies a few bytes from memory on `device` that the work may read. Blocks. On oneAPI they may be
- * many, and either side may be USM. */
-colxchg_status work_fetch(struct work *work, colxchg_device device, void *to, const void *from,
-                          int64_t size);
+/* Copies bytes to the host from memory on `device` that the work may read, and blocks until they
+ * have arrived. On oneAPI it copies in either direction. */
+colxchg_status work_transfer_now(struct work *work, colxchg_device device, void *to,
+                                 const void *from, int64_t size);
 
 /* Waits for the last write. */
 colxchg_status work_wait(struct work *work, struct memory *memory, colxchg_device device);

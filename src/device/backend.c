@@ -7,6 +7,11 @@ const struct backend *backend_of(colxchg_device device) {
   return device_is_cuda(device) ? &cuda_backend : NULL;
 }
 
+bool device_needs_host(colxchg_device device) {
+  const struct backend *backend = backend_of(device);
+  return backend && !backend->runs_programs;
+}
+
 colxchg_status backend_require(colxchg_device device, const struct backend **out,
                                colxchg_error *error) {
   *out = backend_of(device);

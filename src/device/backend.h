@@ -32,6 +32,11 @@ struct event {
   struct event *next_unused;
 };
 
+/* The shape of a kernel launch. */
+struct grid {
+  uint32_t blocks, threads, shared_bytes;
+};
+
 struct block {
   void *data;
   int64_t size;
@@ -40,12 +45,15 @@ struct block {
   bool scratch;
   struct event *fence;
   struct block *next;
-  struct block *under; /* while it is idle, another of its type and size */
+  struct block *under; /* while it is idle, the next idle block of its type and size */
 };
 
-/* The host needs no queue, and so has only `count`, `allocate` and `free`. oneAPI queues no work,
- * and so lacks what deals with unfinished work, with contexts and with streams of our own. */
+/* What a back end cannot do is NULL. The host needs no queue, and so has only `count`, `allocate`
+ * and `free`. oneAPI queues no work, and so lacks what deals with kernels, with unfinished work,
+ * with contexts and with streams of our own. */
 struct backend {
+  /* Whether the programs of kernels/ run on its memory: on the host's threads, or by `launch`. */
+  bool runs_programs;
   colxchg_status (*count)(int32_t *out, colxchg_error *error);
   colxchg_status (*allocate)(struct queue *queue, int32_t type, int64_t size, struct block **out,
                              colxchg_error *error);
@@ -54,9 +62,10 @@ struct backend {
   /* On oneAPI, the COLXCHG_FLAG_USM_ of a pointer. One that is not the device's is an error. */
   colxchg_status (*locate)(struct queue *queue, const void *data, uint64_t *out,
                            colxchg_error *error);
-  /* Starts freed blocks on their way to reuse. With `wait`, finishes that and gives them back. */
+  /* Records the fence after which freed blocks can be reused. With `wait`, waits for it and returns
+   * them to the driver. */
   colxchg_status (*reclaim)(struct queue *queue, bool wait, colxchg_error *error);
-  /* Blocks until all but a small amount of them have arrived. */
+  /* Blocks until few freed bytes still wait for their fences. */
   void (*settle)(struct queue *queue);
   /* Whether the library has used this device. */
   bool (*in_use)(int32_t id);
@@ -70,6 +79,10 @@ struct backend {
   colxchg_status (*transfer)(struct queue *queue, void *to, const void *from, int64_t size,
                              colxchg_error *error);
   colxchg_status (*synchronize)(struct queue *queue, colxchg_error *error);
+  /* Gives the function `name` of code that was compiled for the queue's architecture. */
+  colxchg_status (*load)(const void *code, const char *name, void **out, colxchg_error *error);
+  colxchg_status (*launch)(struct queue *queue, void *function, struct grid grid, void **parameters,
+                           colxchg_error *error);
   colxchg_status (*stream_create)(void **out, colxchg_error *error);
   void (*stream_destroy)(void *stream);
 
@@ -88,6 +101,8 @@ bool host_trim(void);
 
 /* NULL for a device that only passes through. */
 const struct backend *backend_of(colxchg_device device);
-/* The same, but such a device is an error that names it. */
+/* Whether the library can copy this device's memory, but must compute on it by way of the host. */
+bool device_needs_host(colxchg_device device);
+/* backend_of, but a device that only passes through is an error that names it. */
 colxchg_status backend_require(colxchg_device device, const struct backend **out,
                                colxchg_error *error);

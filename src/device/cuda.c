@@ -75,7 +75,8 @@ static colxchg_status transfer(struct queue *queue, void *to, const void *from, 
 
 static bool is_idle(void *stream) { return driver.cuStreamQuery(stream) != CUDA_ERROR_NOT_READY; }
 
-/* The driver's own waits cannot be interrupted, so they only report the end of a poll. */
+/* The driver's own waits cannot be interrupted. So this polls first, and then calls one only for
+ * its status. */
 static colxchg_status synchronize(struct queue *queue, colxchg_error *error) {
   if (interrupt_is_set()) TRY(interrupt_poll(is_idle, queue->stream, error));
   return driver_check(driver.cuStreamSynchronize(queue->stream), "finish the work on the stream",
@@ -158,7 +159,25 @@ static colxchg_status wait_for(struct queue *queue, struct event *event, colxchg
   return status;
 }
 
-const struct backend cuda_backend = {.count = count,
+static colxchg_status load(const void *code, const char *name, void **out, colxchg_error *error) {
+  CUmodule module = NULL;
+  TRY(driver_check(driver.cuModuleLoadData(&module, code),
+                   "load a kernel (NVRTC's major version must not be newer than the driver's)",
+                   error));
+  const CUresult result = driver.cuModuleGetFunction((CUfunction *)out, module, name);
+  if (result) driver.cuModuleUnload(module);
+  return driver_check(result, "find a kernel", error);
+}
+
+static colxchg_status launch(struct queue *queue, void *function, struct grid grid,
+                             void **parameters, colxchg_error *error) {
+  return driver_check(driver.cuLaunchKernel(function, grid.blocks, 1, 1, grid.threads, 1, 1,
+                                            grid.shared_bytes, queue->stream, parameters, NULL),
+                      "launch a kernel", error);
+}
+
+const struct backend cuda_backend = {.runs_programs = true,
+                                     .count = count,
                                      .allocate = cuda_allocate,
                                      .free = cuda_free,
                                      .reclaim = cuda_reclaim,
@@ -169,6 +188,8 @@ const struct backend cuda_backend = {.count = count,
                                      .leave = leave,
                                      .transfer = transfer,
                                      .synchronize = synchronize,
+                                     .load = load,
+                                     .launch = launch,
                                      .stream_create = stream_create,
                                      .stream_destroy = stream_destroy,
                                      .record = record,

@@ -28,4 +28,4 @@ static bool in_use(int32_t id) {
 }
 
 const struct backend cuda_backend = {
-    .count = count, .in_use = in_use, .enter = enter, .wait = wait_for};
+    .runs_programs = true, .count = count, .in_use = in_use, .enter = enter, .wait = wait_for};

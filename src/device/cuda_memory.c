@@ -46,12 +46,12 @@ static struct block *take_top(struct block **link) {
   return block;
 }
 
-static void shelve(struct block *block, int stage) {
-  if (stage == IDLE && is_pooled(block->type, block->id)) stage = RETURNING;
-  struct shelf *shelf = &shelves[block->id][stage];
+static void shelve(struct block *block, int state) {
+  if (state == IDLE && is_pooled(block->type, block->id)) state = RETURNING;
+  struct shelf *shelf = &shelves[block->id][state];
   lock_acquire();
-  struct block **link = stage == IDLE ? find_pile(shelf, block->type, block->size) : &shelf->first;
-  block->under = stage == IDLE ? *link : NULL;
+  struct block **link = state == IDLE ? find_pile(shelf, block->type, block->size) : &shelf->first;
+  block->under = state == IDLE ? *link : NULL;
   block->next = block->under ? block->under->next : *link;
   *link = block;
   shelf->bytes += block->size;
@@ -60,8 +60,8 @@ static void shelve(struct block *block, int stage) {
 }
 
 /* Empties a shelf that holds at least `bytes` or `count`. */
-static struct block *take_all(int32_t id, int stage, int64_t bytes, int64_t count) {
-  struct shelf *shelf = &shelves[id][stage];
+static struct block *take_all(int32_t id, int state, int64_t bytes, int64_t count) {
+  struct shelf *shelf = &shelves[id][state];
   lock_acquire();
   struct block *first = shelf->bytes >= bytes || shelf->count >= count ? shelf->first : NULL;
   if (first) *shelf = (struct shelf){0};
@@ -117,7 +117,7 @@ static colxchg_status fence_parked(int32_t id, bool all, colxchg_error *error) {
   return status;
 }
 
-/* After an interrupt, the fences that are left are only asked. */
+/* After an interrupt, the remaining fences are queried without waiting. */
 static colxchg_status sweep(struct queue *queue, bool wait, colxchg_error *error) {
   const struct event *asked = NULL;
   bool done = false, interrupted = false;

@@ -63,4 +63,5 @@ static void free_block(struct block *block) {
   heap_free(block);
 }
 
-const struct backend host_backend = {.count = count, .allocate = allocate, .free = free_block};
+const struct backend host_backend = {
+    .runs_programs = true, .count = count, .allocate = allocate, .free = free_block};

@@ -3,7 +3,8 @@
 
 #include "device/event.h"
 
-/* An estimate only weighs queued work, whose sums must not overflow. */
+/* The size of a producer's memory only counts toward the limit on queued work. This cap keeps those
+ * sums from overflowing. */
 #define LARGEST_ESTIMATE (INT64_C(1) << 44)
 
 struct memory {

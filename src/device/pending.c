@@ -3,8 +3,8 @@
 
 #include "core/lock.h"
 
-/* Past either limit a caller waits: how far the host may run ahead, against the memory that costs.
- * The bytes are those that nothing but queued work still holds. */
+/* Past either limit a caller waits. Higher limits let the host run further ahead, and hold more
+ * memory. The bytes are those that nothing but queued work still holds. */
 #define ORPHAN_BYTES (INT64_C(1) << 30)
 enum { MOST_ENTRIES = 4096 };
 /* Streams finish in any order, but asking about every entry at every call would be quadratic. */

@@ -1,13 +1,6 @@
 /* Calls a colxchg_producer. */
 #include "device/producer.h"
 
-static struct queue queue_on(const struct work *work, void *stream) {
-  struct queue queue = work->queue;
-  queue.stream = stream;
-  queue.switched = queue.guarded = false;
-  return queue;
-}
-
 static bool is_ordered(const struct work *work, const void *stream) {
   for (int64_t i = 0; i < work->producer_streams.count; i++)
     if (((void **)work->producer_streams.items)[i] == stream) return true;
@@ -33,21 +26,13 @@ colxchg_status producer_precede(struct work *work, const colxchg_producer *produ
   work->completes |= status == COLXCHG_UNSUPPORTED;
   if (status == COLXCHG_UNSUPPORTED || (!status && is_ordered(work, stream))) return COLXCHG_OK;
   if (status) return FAIL(work->error, status, "the tensor's producer could not name its stream");
-  struct queue queue = queue_on(work, stream);
+  struct queue queue = work_queue_on(work, stream);
   status = queue.backend->guard(&queue, work->error);
   /* Nothing runs on a stream that is being captured. */
   if (status) return status == COLXCHG_UNSUPPORTED ? COLXCHG_OK : status;
   status = wait_for_stream(work, &queue);
   queue.backend->leave(&queue);
   return status;
-}
-
-colxchg_status producers_follow(struct work *work, struct event *event) {
-  for (int64_t i = 0; i < work->producer_streams.count; i++) {
-    struct queue queue = queue_on(work, ((void **)work->producer_streams.items)[i]);
-    TRY(queue.backend->wait(&queue, event, work->error));
-  }
-  return COLXCHG_OK;
 }
 
 colxchg_status producer_warn_of_write(struct work *work, const colxchg_producer *producer) {

@@ -8,7 +8,6 @@
 #include "core/float_mode.h"
 #include "core/integer.h"
 #include "core/options.h"
-#include "device/producer.h"
 
 enum { FIRST_SLAB = 1 << 10, LARGEST_SLAB = 64 << 10 };
 
@@ -25,6 +24,14 @@ colxchg_status work_begin(struct work *work, const colxchg_options *options, col
   return COLXCHG_OK;
 }
 
+colxchg_status work_begin_copy(struct work *work, const colxchg_options *options,
+                               colxchg_error *error) {
+  colxchg_options own;
+  TRY(options_read(options, &own, error));
+  own.copy = COLXCHG_COPY_IF_NEEDED;
+  return work_begin(work, &own, error);
+}
+
 static void drop_event(void *event) { event_release(event); }
 
 colxchg_status work_last_write(struct work *work, struct memory *memory, struct event **out) {
@@ -39,6 +46,22 @@ colxchg_status work_install(struct work *work, struct memory *memory, struct eve
     TRY(work_last_write(work, memory, &after));
     TRY(work->queue.backend->wait(&work->queue, after, work->error));
     TRY(work_record(work, &work->queue, event));
+  }
+  return COLXCHG_OK;
+}
+
+struct queue work_queue_on(const struct work *work, void *stream) {
+  struct queue queue = work->queue;
+  queue.stream = stream;
+  queue.switched = queue.guarded = false;
+  return queue;
+}
+
+/* Makes the streams that the work has waited for wait for it in turn. */
+static colxchg_status producers_follow(struct work *work, struct event *event) {
+  for (int64_t i = 0; i < work->producer_streams.count; i++) {
+    struct queue queue = work_queue_on(work, ((void **)work->producer_streams.items)[i]);
+    TRY(queue.backend->wait(&queue, event, work->error));
   }
   return COLXCHG_OK;
 }
@@ -170,12 +193,10 @@ colxchg_status work_bind(struct work *work, colxchg_device a, colxchg_device b) 
   TRY(backend_require(a, &backend, work->error));
   TRY(backend_require(b, &other, work->error));
   if (device_is_cpu(a)) return COLXCHG_OK;
-  if (device_is_oneapi(a) || device_is_oneapi(b)) {
-    work->wants_host = true;
+  if (!backend->runs_programs || !other->runs_programs)
     return FAIL(work->error, COLXCHG_UNSUPPORTED,
                 "this needs a kernel on %s, where colxchg runs none; move the column to the CPU",
-                device_label(device_is_oneapi(a) ? a : b).text);
-  }
+                device_label(backend->runs_programs ? b : a).text);
   if (work->queue.backend) {
     if (a.type != COLXCHG_DEVICE_CUDA || a.id == work->queue.id) return COLXCHG_OK;
     return FAIL(work->error, COLXCHG_UNSUPPORTED,

@@ -14,17 +14,18 @@ struct kept {
 enum { KEPT_INLINE = 8 };
 
 struct work {
-  colxchg_options options;
+  colxchg_options options; /* constant, once the work has begun */
   colxchg_error *error;
   struct queue queue; /* its backend is NULL until the work is bound to a device */
   struct queue sycl;  /* the same for oneAPI, which a work may use beside a GPU */
-  bool wants_host;    /* work_bind has refused oneAPI memory, which staging can cure */
   bool busy;          /* something was queued since the stream was last known to be idle */
   bool capturable;    /* may go on under graph capture, while it only launches and transfers */
   bool background;    /* on a thread of ours, where no release may run and no fence be set */
   bool borrows;       /* it touches memory that it cannot keep alive after a failure */
   bool completes;     /* it touches memory of a producer whose stream is unknown */
-  bool copied;        /* work_may_copy has agreed to a copy */
+  bool copied;        /* work_may_copy has agreed to a copy; nothing else sets it */
+  bool is_import;     /* its stream is the producer's, and so on the source's GPU */
+  bool on_mirror; /* its results are temporaries, which the caller's allocator does not supply */
   colxchg_explanation *probe;     /* if set, work_may_copy stops the call and reports here */
   struct vector holds;            /* of struct hold */
   struct vector new_usm;          /* of struct memory *: the results on oneAPI */
@@ -39,6 +40,9 @@ struct work {
 
 /* After a failure there is nothing to end. */
 colxchg_status work_begin(struct work *work, const colxchg_options *options, colxchg_error *error);
+/* The same for a call that is itself the request for a copy, and so ignores the copy policy. */
+colxchg_status work_begin_copy(struct work *work, const colxchg_options *options,
+                               colxchg_error *error);
 /* Closes the device work. On success, what was written is ready after it, and all that it touches
  * outlives it. On failure it is waited for, since the caller still owns its input; after an
  * interrupt, only if it `borrows` that. */
@@ -57,11 +61,13 @@ __attribute__((format(printf, 3, 4))) colxchg_status
 work_may_copy(struct work *work, int32_t reason, const char *format, ...);
 
 /* Chooses the device that runs the work between memory on `a` and on `b`: none if both are the CPU.
- * It refuses oneAPI, where no kernel of ours runs. */
+ * It refuses a device that runs no programs. */
 colxchg_status work_bind(struct work *work, colxchg_device a, colxchg_device b);
 /* The queue for allocations, transfers and events on any device, oneAPI included. */
 colxchg_status work_enter(struct work *work, colxchg_device device, struct queue **out);
-/* Refuses a stream that was not declared a SYCL queue, where only such a one could be meant. */
+/* Another stream of the work's GPU. */
+struct queue work_queue_on(const struct work *work, void *stream);
+/* Refuses a stream that was not declared a SYCL queue, when the call uses no CUDA memory. */
 colxchg_status work_check_sycl_queue(const struct work *work, colxchg_device other);
 /* Refuses to go on under graph capture. Only a capturable work has to ask. */
 colxchg_status work_guard(struct work *work);

@@ -2,8 +2,8 @@
 #include <dlpack/dlpack.h>
 #include <string.h>
 
-#include "column/import.h"
 #include "dlpack/export.h"
+#include "move/import.h"
 
 _Static_assert(sizeof(colxchg_view) == sizeof(DLTensor) &&
                    offsetof(colxchg_view, device) == offsetof(DLTensor, device) &&

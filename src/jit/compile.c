@@ -7,10 +7,11 @@
 #include "core/counters.h"
 #include "core/exit.h"
 #include "core/hash.h"
+#include "core/heap.h"
 #include "jit/disk_cache.h"
 #include "jit/nvrtc.h"
 
-enum { MOST_OPTIONS = 6, OPTION_SIZE = 32, ROOT_SIZE = 256, MOST_SOURCES = 32 };
+enum { MOST_OPTIONS = 6, OPTION_SIZE = 32, ROOT_SIZE = 256 };
 
 /* One compile: `root` includes some of the embedded files and, if there is one, `source`. */
 struct recipe {
@@ -25,7 +26,7 @@ const char *kernel_family_name(int32_t family) {
   static const char *const names[] = {
       [KERNEL_TILE] = "tile",     [KERNEL_SCAN] = "scan",     [KERNEL_PACK] = "pack",
       [KERNEL_MAP] = "map",       [KERNEL_MATRIX] = "matrix", [KERNEL_VALID] = "valid",
-      [KERNEL_PADDED] = "padded", [KERNEL_ROWS] = "rows"};
+      [KERNEL_PADDED] = "padded", [KERNEL_SUM] = "sum",       [KERNEL_ROWS] = "rows"};
   return names[family];
 }
 
@@ -51,11 +52,13 @@ static colxchg_status describe_failure(nvrtcProgram program, nvrtcResult result,
 
 static colxchg_status compile(const struct recipe *recipe, struct cubin *out,
                               colxchg_error *error) {
-  const char *names[MOST_SOURCES] = {"source"}, *texts[MOST_SOURCES] = {recipe->source};
-  int count = recipe->source ? 1 : 0;
-  for (int i = 0; i < kernel_source_count && count < MOST_SOURCES; i++, count++) {
-    names[count] = kernel_sources[i].name;
-    texts[count] = kernel_sources[i].text;
+  const int count = kernel_source_count + (recipe->source != NULL);
+  const char **names = heap_reserve(2 * (size_t)count * sizeof *names, error);
+  if (!names) return COLXCHG_OUT_OF_MEMORY;
+  const char **texts = names + count;
+  for (int i = 0; i < count; i++) {
+    names[i] = i < kernel_source_count ? kernel_sources[i].name : "source";
+    texts[i] = i < kernel_source_count ? kernel_sources[i].text : recipe->source;
   }
   const char *options[MOST_OPTIONS];
   for (int i = 0; i < MOST_OPTIONS; i++) options[i] = recipe->options[i];
@@ -70,6 +73,7 @@ static colxchg_status compile(const struct recipe *recipe, struct cubin *out,
   const colxchg_status status =
       result ? describe_failure(program, result, recipe, error) : COLXCHG_OK;
   if (program) nvrtc.nvrtcDestroyProgram(&program);
+  heap_free((void *)names);
   if (status)
     heap_free(cubin.data);
   else

@@ -1,7 +1,7 @@
 /* From a kernel's key to its machine code. */
 #pragma once
 
-#include "jit/kernel.h"
+#include "jit/kernel_key.h"
 
 /* The files of kernels/, which the build embeds. */
 extern const struct kernel_source { const char *name, *text; } kernel_sources[];

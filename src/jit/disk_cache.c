@@ -17,6 +17,7 @@
 #include <unistd.h>
 
 #include "core/hash.h"
+#include "core/heap.h"
 
 /* The default holds a few thousand kernels. */
 enum { DEFAULT_LIMIT = 64 << 20, LARGEST_ENTRY = 64 << 20, NAME_SIZE = 80, HASH_DIGITS = 16 };

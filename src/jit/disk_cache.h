@@ -2,7 +2,7 @@
  * damaged entry is a miss, and a write that fails is dropped. */
 #pragma once
 
-#include "jit/kernel.h"
+#include "jit/kernel_key.h"
 
 /* An identity is the zero-padded text of everything that the machine code depends on. */
 enum { CACHE_IDENTITY_SIZE = 256 };

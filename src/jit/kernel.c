@@ -6,7 +6,6 @@
 
 #include "core/counters.h"
 #include "core/lock.h"
-#include "device/cuda_driver.h"
 #include "jit/compile.h"
 #include "kernels/prelude.h"
 
@@ -19,7 +18,7 @@ struct entry {
   int32_t architecture;
   bool claimed; /* a thread is compiling or loading it; under the lock */
   struct cubin cubin;
-  CUfunction _Atomic functions[MAX_GPUS];
+  void *_Atomic functions[MAX_GPUS];
   char source[]; /* the caller's, for KERNEL_ROWS; otherwise empty */
 };
 
@@ -82,28 +81,21 @@ colxchg_status kernel_cubin(const struct kernel_key *key, int32_t architecture, 
   return status;
 }
 
-static colxchg_status load(struct entry *entry, int32_t id, colxchg_error *error) {
+static colxchg_status load(struct entry *entry, const struct queue *queue, colxchg_error *error) {
   TRY(obtain_cubin(entry, error));
-  if (entry->functions[id]) return COLXCHG_OK;
+  if (entry->functions[queue->id]) return COLXCHG_OK;
   char name[32];
   /* colxchg_rows is an accessor's name. */
   snprintf(name, sizeof name, entry->key.family == KERNEL_ROWS ? "colxchg_%s_kernel" : "colxchg_%s",
            kernel_family_name(entry->key.family));
-  CUmodule module = NULL;
-  CUfunction function = NULL;
-  TRY(driver_check(driver.cuModuleLoadData(&module, entry->cubin.data),
-                   "load a kernel (NVRTC's major version must not be newer than the driver's)",
-                   error));
-  const CUresult result = driver.cuModuleGetFunction(&function, module, name);
-  if (result)
-    driver.cuModuleUnload(module);
-  else
-    entry->functions[id] = function;
-  return driver_check(result, "find a kernel", error);
+  void *function = NULL;
+  TRY(queue->backend->load(entry->cubin.data, name, &function, error));
+  entry->functions[queue->id] = function;
+  return COLXCHG_OK;
 }
 
 static colxchg_status find_function(struct work *work, const struct kernel_key *key,
-                                    const char *source, CUfunction *out) {
+                                    const char *source, void **out) {
   struct entry *entry = find(key, source, work->queue.architecture);
   if (entry && (*out = entry->functions[work->queue.id])) {
     counter_add(COLXCHG_COUNTER_MEMORY_HITS, 1);
@@ -112,7 +104,7 @@ static colxchg_status find_function(struct work *work, const struct kernel_key *
   TRY(work_guard(work));
   entry = claim(key, source, work->queue.architecture, work->error);
   if (!entry) return COLXCHG_OUT_OF_MEMORY;
-  const colxchg_status status = load(entry, work->queue.id, work->error);
+  const colxchg_status status = load(entry, &work->queue, work->error);
   *out = entry->functions[work->queue.id];
   unclaim(entry);
   return status;
@@ -120,7 +112,7 @@ static colxchg_status find_function(struct work *work, const struct kernel_key *
 
 colxchg_status kernel_prepare_source(struct work *work, const struct kernel_key *key,
                                      const char *source) {
-  CUfunction function = NULL;
+  void *function = NULL;
   return find_function(work, key, source, &function);
 }
 
@@ -141,12 +133,10 @@ colxchg_status kernel_launch_source(struct work *work, const struct kernel_key *
                 "the column needs %" PRId64
                 " blocks, more than one launch can have; work on slices",
                 blocks);
-  CUfunction function = NULL;
+  void *function = NULL;
   TRY(find_function(work, key, source, &function));
   counter_add(COLXCHG_COUNTER_LAUNCHES, 1);
   work->busy = true;
-  return driver_check(driver.cuLaunchKernel(function, (unsigned)blocks, 1, 1, BLOCK_THREADS, 1, 1,
-                                            (unsigned)shared_bytes, work->queue.stream, parameters,
-                                            NULL),
-                      "launch a kernel", work->error);
+  const struct grid grid = {(uint32_t)blocks, BLOCK_THREADS, (uint32_t)shared_bytes};
+  return work->queue.backend->launch(&work->queue, function, grid, parameters, work->error);
 }

@@ -1,7 +1,8 @@
 /* Choosing the swizzle that spreads a warp's reads of the image over the banks of shared memory. */
 #pragma once
 
-#include "plan/tile_plan.h"
+#include "plan/normalise.h"
+#include "plan/tile_launch.h"
 
 enum { BANK_ROW = 128 };
 

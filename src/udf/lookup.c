@@ -3,11 +3,11 @@
 
 #include <string.h>
 
-#include "column/move.h"
-#include "convert/tensor_type.h"
 #include "convert/to_arrow.h"
 #include "copy/copy.h"
 #include "core/integer.h"
+#include "move/move.h"
+#include "type/tensor_type.h"
 
 /* The slots of an array that one node shows. */
 struct level {
@@ -129,8 +129,8 @@ static colxchg_status list_buffers(struct work *work, colxchg_device device,
   const int64_t count = array->buffer_count - FIXED_BUFFERS;
   int64_t *sizes = work_temporary(work, count, sizeof *sizes);
   if (!sizes) return COLXCHG_OUT_OF_MEMORY;
-  TRY(work_fetch(work, device, sizes, array->buffers[array->buffer_count - 1],
-                 count * (int64_t)sizeof *sizes));
+  TRY(work_transfer_now(work, device, sizes, array->buffers[array->buffer_count - 1],
+                        count * (int64_t)sizeof *sizes));
   for (int64_t i = 0; i < count; i++)
     out[i] = (colxchg_bytes){array->buffers[2 + i], array->buffers[2 + i] ? sizes[i] : 0};
   return COLXCHG_OK;
@@ -183,7 +183,8 @@ colxchg_status lookup_arrange(struct work *work, colxchg_column *column, colxchg
       TRY(tensor_copy(work, column, target, &column));
     }
   }
-  return column_to_arrow(work, column, target, join, out);
+  return column_to_arrow(work, column, target,
+                         policy_intent(work) | (join ? JOIN_CHUNKS : MAY_SHARE), out);
 }
 
 colxchg_status lookup_of_chunk(struct work *work, const colxchg_column *column, struct array *chunk,

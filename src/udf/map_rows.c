@@ -50,7 +50,7 @@ static colxchg_status map_rows(struct work *work, colxchg_column *column, const 
       TRY(kernel_launch_source(work, &key, source, divide_up(length, BLOCK_THREADS), 0,
                                (void *[]){&task}));
   }
-  TRY(work_fetch(work, device, &fault, device_fault, sizeof fault));
+  TRY(work_transfer_now(work, device, &fault, device_fault, sizeof fault));
   TRY(report(fault, work->error));
   return column_of_chunks(work, type, device, column->chunk_count, results, out);
 }

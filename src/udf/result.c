@@ -1,4 +1,5 @@
 /* The column that a function's results go into. */
+#include "column/builder.h"
 #include "core/integer.h"
 #include "udf/lookup.h"
 
@@ -21,11 +22,10 @@ colxchg_status result_allocate(struct work *work, const struct type *type, colxc
                 "the results of %" PRId64 " rows fit no memory; work on slices", length);
   struct memory *memory = NULL;
   TRY(work_allocate(work, device, bitmap + values, &memory));
-  TRY(array_new(work, type, length, layouts[type->format.layout].buffers, memory, out));
-  (*out)->buffers[0] = memory->data;
-  (*out)->buffers[1] = memory->data + bitmap;
-  (*out)->null_count = length ? NULLS_UNKNOWN : 0;
-  return COLXCHG_OK;
+  return build_array(work, type,
+                     (struct array_parts){length, 0, length ? NULLS_UNKNOWN : 0, memory->data,
+                                          memory->data + bitmap, memory},
+                     out);
 }
 
 colxchg_status colxchg_lookup_allocate(const colxchg_lookup *lookup, colxchg_dtype dtype,

@@ -15,7 +15,7 @@ if(COLXCHG_FUZZ)
   target_link_options(colxchg_fuzzed PUBLIC ${sanitizers} -fsanitize=fuzzer)
   target_link_libraries(fuzz_support PUBLIC colxchg_fuzzed)
   # Fully instrumented, these unrolled loops take minutes to compile. They keep ASan.
-  set(unrolled copy/host_avx2.c copy/host_portable.c convert/matrix_host.c)
+  set(unrolled copy/host_avx2.c copy/host_portable.c matrix/host.c)
   list(TRANSFORM unrolled PREPEND "${PROJECT_SOURCE_DIR}/src/")
   set_source_files_properties(${unrolled} PROPERTIES COMPILE_OPTIONS
     "-O0;-fno-sanitize=undefined,fuzzer-no-link;-fsanitize-address-outline-instrumentation")

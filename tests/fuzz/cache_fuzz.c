@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "core/heap.h"
 #include "fuzz.h"
 #include "jit/disk_cache.h"
 

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "column/layout.h"
 #include "exercise.h"
 #include "random_arrow.h"
+#include "type/layout.h"
 
 static bool is_grammatical(const char *text) {
   static regex_t grammar;

@@ -5,10 +5,10 @@
 
 #include <dlpack/dlpack.h>
 
-#include "convert/json.h"
 #include "core/integer.h"
 #include "exercise.h"
 #include "random_arrow.h"
+#include "type/json.h"
 
 enum { SHAPE, PERMUTATION, CODE, BITS, LANES, MEMBERS };
 enum { ROWS = 2, LARGEST_ROW = 60 };

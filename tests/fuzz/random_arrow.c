@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "column/layout.h"
 #include "core/integer.h"
+#include "type/layout.h"
 
 /* Once an array has taken this many bytes, its other buffers are NULL. */
 enum { ROOM = 1 << 14, SHORT = 5, MOST_DATA_BUFFERS = 3, DATA_BUFFER_SIZE = 40 };

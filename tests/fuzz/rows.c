@@ -1,8 +1,8 @@
 /* A plain reader of values. */
 #include "rows.h"
 
-#include "column/layout.h"
 #include "core/hash.h"
+#include "type/layout.h"
 
 /* Arrays without buffers, and strides of zero, make any number of values from a few bytes. */
 enum { MOST_VALUES = 1024 };

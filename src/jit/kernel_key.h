@@ -1,0 +1,28 @@
+/* What names a kernel, and what a compile makes of it. */
+#pragma once
+
+#include "core/error.h"
+
+enum kernel_family {
+  KERNEL_TILE,
+  KERNEL_SCAN,
+  KERNEL_PACK,
+  KERNEL_MAP,
+  KERNEL_MATRIX,
+  KERNEL_VALID,
+  KERNEL_PADDED,
+  KERNEL_SUM,
+  /* A caller's row function: `word` is the result's bytes, and `variant` its COLXCHG_DTYPE_. */
+  KERNEL_ROWS
+};
+
+/* All that a kernel is specialised on, beside the architecture. It is compared whole, and holds
+ * only numbers, so that nothing of a caller's can become source text or a path. */
+struct kernel_key {
+  int32_t family, word, vector, rank, variant;
+};
+
+struct cubin {
+  char *data;
+  size_t size;
+};

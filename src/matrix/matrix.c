@@ -1,0 +1,236 @@
+/* A table as a matrix: the options, the destination, and the errors of its cells. */
+#include "matrix/matrix.h"
+
+#include "convert/to_arrow.h"
+#include "core/integer.h"
+#include "core/options.h"
+#include "move/operation.h"
+
+static colxchg_status read_choices(const colxchg_matrix_options *given, struct matrix_plan *plan,
+                                   colxchg_matrix_options *out) {
+  colxchg_error *error = plan->work->error;
+  if (given)
+    TRY(options_copy(given, MATRIX_OPTIONS_FIRST_SIZE, sizeof *out, "colxchg_matrix_options", out,
+                     error));
+  if (out->order != COLXCHG_ROW_MAJOR && out->order != COLXCHG_COLUMN_MAJOR)
+    return FAIL(error, COLXCHG_INVALID,
+                "order is %d; use COLXCHG_ROW_MAJOR or COLXCHG_COLUMN_MAJOR", out->order);
+  if (out->allow >= 2 * COLXCHG_ALLOW_UNKNOWN)
+    return FAIL(error, COLXCHG_UNSUPPORTED, "allow is %#x; use only COLXCHG_ALLOW_ flags",
+                out->allow);
+  if (out->field_count < 0 || out->field_count > COLXCHG_MAX_FIELDS ||
+      (out->field_count && !out->fields))
+    return FAIL(error, COLXCHG_INVALID,
+                "field_count is %" PRId64 "; pass that many fields, at most %d", out->field_count,
+                COLXCHG_MAX_FIELDS);
+  if (out->into && out->into->read_only)
+    return FAIL(error, COLXCHG_UNSUPPORTED, "the destination is read-only; pass a writable tensor");
+  if (out->flags & ~(uint64_t)COLXCHG_MATRIX_NAN_IS_NULL)
+    return FAIL(error, COLXCHG_UNSUPPORTED, "flags is %#" PRIx64 "; use only COLXCHG_MATRIX_ flags",
+                out->flags);
+  plan->allow = out->allow;
+  plan->nan_is_null = out->flags & COLXCHG_MATRIX_NAN_IS_NULL;
+  plan->dtype = plan->is_mask ? DTYPE_BOOL : out->dtype;
+  if (dtype_equal(plan->dtype, (colxchg_dtype){0}))
+    plan->dtype = out->into ? out->into->view.dtype : (colxchg_dtype){COLXCHG_DTYPE_FLOAT, 32, 1};
+  if (cell_kind_of(plan->dtype, &plan->task.target)) return COLXCHG_OK;
+  return FAIL(error, COLXCHG_UNSUPPORTED,
+              "a matrix cannot have the dtype %s; choose an integer, a float, bfloat16 or bool",
+              dtype_label(plan->dtype).text);
+}
+
+static bool overlaps(const struct strided *matrix, const void *buffer, int64_t begin, int64_t end) {
+  const uintptr_t low = (uintptr_t)strided_lowest(matrix), at = (uintptr_t)buffer;
+  return buffer && begin < end && at + (uintptr_t)end > low &&
+         at + (uintptr_t)begin < low + (uintptr_t)strided_span(matrix);
+}
+
+/* The array's own bitmap, and its values, offsets or sizes. */
+static bool overlaps_node(const struct strided *matrix, const struct type *type,
+                          const struct array *array) {
+  const struct layout_facts *facts = &layouts[type->format.layout];
+  const int64_t begin = array->offset, end = begin + array->length, width = type->format.width;
+  for (int i = 0; i < facts->buffers && array->length; i++) {
+    const enum buffer_role role = facts->roles[i];
+    if (role == BUFFER_VALIDITY || role == BUFFER_BITS
+            ? overlaps(matrix, array->buffers[i], begin / 8, divide_up(end, 8))
+            : role != BUFFER_DATA && overlaps(matrix, array->buffers[i], begin * width,
+                                              (end + (role == BUFFER_OFFSETS)) * width))
+      return true;
+  }
+  return false;
+}
+
+static bool overlaps_field(const struct strided *matrix, const struct matrix_field *field,
+                           int64_t chunk) {
+  const struct type *type = field->whole->type, *leaf = field->leaf->type;
+  const struct array *array = field->whole->chunks[chunk], *values = field->leaf->chunks[chunk];
+  for (; type_is_list(type); type = type->children[0], array = array->branches[0])
+    if (overlaps_node(matrix, type, array)) return true;
+  return overlaps_node(matrix, leaf, values) ||
+         (leaf->dictionary && overlaps_node(matrix, leaf->dictionary, values->branches[0]));
+}
+
+static bool overlaps_table(const struct matrix_plan *plan, const struct strided *matrix) {
+  for (int32_t i = 0; i < plan->task.field_count; i++)
+    for (int64_t chunk = 0; chunk < plan->task.chunk_count; chunk++)
+      if (overlaps_field(matrix, &plan->fields[i], chunk)) return true;
+  return false;
+}
+
+/* A strided tensor that overlaps the destination is read from a dense copy. */
+static bool reads_in_place(const colxchg_column *table, const colxchg_column *into) {
+  struct strided source, matrix;
+  if (!matrix_reads_strides(table)) return false;
+  if (!into) return true;
+  column_strided(table, &source);
+  column_strided(into, &matrix);
+  return !overlaps(&matrix, strided_lowest(&source), 0, strided_span(&source));
+}
+
+static colxchg_status check_destination(const struct matrix_plan *plan,
+                                        const struct strided *view) {
+  colxchg_error *error = plan->work->error;
+  const int64_t shape[] = {plan->task.end, plan->task.column_count};
+  if (view->rank != 2 || view->shape[0] != shape[0] || view->shape[1] != shape[1] ||
+      !dtype_equal(view->dtype, plan->dtype))
+    return FAIL(
+        error, COLXCHG_INVALID,
+        "the destination is %s of shape %s, and the matrix is %s of shape %s; make them equal",
+        dtype_label(view->dtype).text, shape_label(view->rank, view->shape).text,
+        dtype_label(plan->dtype).text, shape_label(2, shape).text);
+  if (view->count == 0) return COLXCHG_OK;
+  if ((uintptr_t)view->data % (uintptr_t)view->element_size)
+    return FAIL(error, COLXCHG_UNSUPPORTED,
+                "the destination is not aligned to its elements; align it");
+  const int inner = magnitude(view->strides[1]) <= magnitude(view->strides[0]);
+  const int64_t reach = magnitude(view->strides[inner]) * (shape[inner] - 1);
+  if ((shape[inner] > 1 && reach == 0) ||
+      (shape[!inner] > 1 && magnitude(view->strides[!inner]) <= reach))
+    return FAIL(error, COLXCHG_INVALID,
+                "with the strides %s the destination may overlap itself; pass a plain matrix",
+                shape_label(2, view->strides).text);
+  if (overlaps_table(plan, view))
+    return FAIL(error, COLXCHG_INVALID, "the destination overlaps the table; pass other memory");
+  return COLXCHG_OK;
+}
+
+static colxchg_status allocate_matrix(const struct matrix_plan *plan, int32_t order,
+                                      colxchg_device target, colxchg_column **out) {
+  struct strided view = {.dtype = plan->dtype,
+                         .rank = 2,
+                         .element_size = plan->dtype.bits / 8,
+                         .shape = {plan->task.end, plan->task.column_count}};
+  TRY(tensor_allocate(plan->work, &view, target, out));
+  if (order == COLXCHG_ROW_MAJOR) return COLXCHG_OK;
+  view.strides[0] = 1;
+  view.strides[1] = larger(view.shape[0], 1);
+  return column_of_tensor(plan->work, &view, (*out)->memory, false, out);
+}
+
+static colxchg_status describe_fault(const struct matrix_plan *plan, int64_t fault) {
+  colxchg_error *error = plan->work->error;
+  const int64_t loss = fault % LOSS_LIMIT, cell = fault / LOSS_LIMIT,
+                row = cell / plan->task.column_count;
+  const struct path *path =
+      &plan->fields[plan->task.columns[cell % plan->task.column_count].field].path;
+  if (loss & LOSS_NULL)
+    return FAIL_AT(error, path, COLXCHG_HAS_NULLS, "row %" PRId64 " is null%s; give a fill", row,
+                   plan->nan_is_null ? " or NaN" : "");
+  if (loss & LOSS_CODE)
+    return FAIL_AT(error, path, COLXCHG_UNSUPPORTED,
+                   "the category code of row %" PRId64
+                   " is outside the range that %s holds exactly; choose a wider dtype",
+                   row, dtype_label(plan->dtype).text);
+  if (loss & LOSS_INDEX)
+    return FAIL_AT(error, path, COLXCHG_INVALID,
+                   "the index in row %" PRId64
+                   " lies outside the dictionary; fix the data at its producer",
+                   row);
+  if (loss & LOSS_CATEGORY)
+    return FAIL_AT(
+        error, path, COLXCHG_UNSUPPORTED,
+        "row %" PRId64 " is not among the given categories; add it, or allow \"unknown\"", row);
+  return FAIL_AT(error, path, COLXCHG_UNSUPPORTED,
+                 "row %" PRId64 " %s %s; choose another dtype, or allow \"%s\"", row,
+                 loss & LOSS_TIME    ? "is a time too large to be exact in"
+                 : loss & LOSS_RANGE ? "is outside the range of"
+                                     : "has a fraction, which would be lost in",
+                 dtype_label(plan->dtype).text,
+                 loss & LOSS_TIME    ? "time"
+                 : loss & LOSS_RANGE ? "range"
+                                     : "fraction");
+}
+
+struct request {
+  struct matrix_plan *plan;
+  colxchg_matrix_options choices;
+};
+
+static colxchg_status write_matrix(struct work *work, colxchg_column *table,
+                                   struct destination destination, void *context,
+                                   colxchg_column **out) {
+  const colxchg_device target = destination.device;
+  struct matrix_plan *plan = ((struct request *)context)->plan;
+  const colxchg_matrix_options choices = ((struct request *)context)->choices;
+  TRY(work_may_copy(work, COLXCHG_REASON_LAYOUT, "a matrix is a copy of its table"));
+  TRY(move_within_reach(work, &table, target));
+  TRY(work_bind(work, target, table->device));
+  if (!reads_in_place(table, choices.into))
+    TRY(column_to_arrow(work, table, table->device, MAY_SHARE, &table));
+  TRY(column_read(work, table));
+  plan->device = table->device;
+  TRY(matrix_plan_table(plan, table, &choices));
+
+  struct strided view;
+  int64_t fault = INT64_MAX;
+  *out = choices.into;
+  if (!*out) TRY(allocate_matrix(plan, choices.order, target, out));
+  column_strided(*out, &view);
+  if (choices.into) {
+    TRY(check_destination(plan, &view));
+    TRY(work_write(work, choices.into->memory, target));
+  }
+  if (plan->task.end && plan->task.column_count) TRY(matrix_run(plan, &view, &fault));
+  return fault == INT64_MAX ? COLXCHG_OK : describe_fault(plan, fault);
+}
+
+static colxchg_status make_matrix(struct matrix_plan *plan, colxchg_column *table,
+                                  const colxchg_matrix_options *given, colxchg_column **out) {
+  struct work *work = plan->work;
+  struct request request = {plan};
+  const struct operation operation = {write_matrix, NULL, &request, 1};
+  TRY(read_choices(given, plan, &request.choices));
+  if (!request.choices.into)
+    return operation_run(work, operation, table, requested_destination(work, table), out);
+  const colxchg_device target = request.choices.into->device;
+  if (work->options.device.type && !device_equal(work->options.device, target))
+    return FAIL(work->error, COLXCHG_INVALID, "the destination is on %s, not on %s; name no device",
+                device_label(target).text, device_label(work->options.device).text);
+  return operation_run_into(work, operation, table, &request.choices.into, out);
+}
+
+static colxchg_status to_matrix(colxchg_column *table, const colxchg_matrix_options *matrix,
+                                bool is_mask, const colxchg_options *options, colxchg_column **out,
+                                colxchg_error *error) {
+  REQUIRE(error, table);
+  REQUIRE(error, out);
+  struct work work;
+  struct matrix_plan plan = {.work = &work, .is_mask = is_mask};
+  colxchg_column *made = NULL;
+  TRY(work_begin(&work, options, error));
+  const colxchg_status status = make_matrix(&plan, table, matrix, &made);
+  return column_deliver(&work, status, made, out);
+}
+
+colxchg_status colxchg_to_matrix(colxchg_column *table, const colxchg_matrix_options *matrix,
+                                 const colxchg_options *options, colxchg_column **out,
+                                 colxchg_error *error) {
+  return to_matrix(table, matrix, false, options, out, error);
+}
+
+colxchg_status colxchg_to_matrix_mask(colxchg_column *table, const colxchg_matrix_options *matrix,
+                                      const colxchg_options *options, colxchg_column **out,
+                                      colxchg_error *error) {
+  return to_matrix(table, matrix, true, options, out, error);
+}

@@ -1,0 +1,86 @@
+/* What the files that turn a table into a matrix share. */
+#pragma once
+
+#include "column/column.h"
+#include "kernels/matrix.h"
+#include "run/program.h"
+#include "type/number_type.h"
+
+enum { MATRIX_MOST_COLUMNS = INT32_MAX / 2 };
+
+/* A column of the table. */
+struct matrix_field {
+  colxchg_column *whole;
+  colxchg_column *leaf; /* the values beneath any lists */
+  struct path path;
+  int64_t lanes;       /* the matrix's columns that it fills */
+  int32_t *places;     /* the slot of each from that of its row; NULL if they are in order */
+  int64_t first, step; /* the slot of the first row in a chunk of `leaf`, and to the next row */
+  /* For each chunk, NULL, or its lists if they have gaps or nulls; then its leaf is whole. */
+  const struct list_level **levels;
+  int32_t depth;
+};
+
+/* Whether its children are the columns, or it is a single column itself. */
+bool matrix_is_table(const colxchg_column *column);
+/* Finds the values of a column of an Arrow table. Blocks to measure lists. */
+colxchg_status matrix_field_of_table(struct work *work, colxchg_column *table, int64_t index,
+                                     struct matrix_field *out);
+/* Whether a tensor is better read where it lies than through a dense copy, and can be. */
+bool matrix_reads_strides(const colxchg_column *tensor);
+/* Such a tensor, as the table's only column. */
+colxchg_status matrix_field_of_tensor(struct work *work, colxchg_column *tensor,
+                                      struct matrix_field *out);
+
+struct matrix_plan {
+  struct work *work;
+  colxchg_device device; /* the table's */
+  colxchg_dtype dtype;
+  uint32_t allow;
+  bool nan_is_null;
+  bool is_mask;
+  bool may_fault;
+  struct matrix_field *fields;
+  struct matrix_source *sources;
+  struct matrix_task task; /* its tables are on the host, and its output is not set */
+};
+
+/* Describes the chosen columns of an Arrow table, or a tensor whose strides it reads. The plan's
+ * fields up to `is_mask`, and its target, are set. */
+colxchg_status matrix_plan_table(struct matrix_plan *plan, colxchg_column *table,
+                                 const colxchg_matrix_options *options);
+/* Writes the matrix, wherever it lies, and may reshape that view. `fault` is as in the task, or
+ * INT64_MAX. */
+colxchg_status matrix_run(const struct matrix_plan *plan, struct strided *matrix, int64_t *fault);
+
+/* The parts of a task that the host's threads take: so many rows of one band of columns. */
+struct matrix_shares {
+  const struct matrix_task *task;
+  int64_t rows, bands;
+};
+
+/* Sets the host's half of the program, which then borrows `shares`. */
+void matrix_divide_for_host(const struct matrix_task *task, struct matrix_shares *shares,
+                            struct program *program);
+
+/* Longer runs spread the cost of choosing a loop; a tile of them must fit the cache and the stack.
+ */
+enum { MATRIX_RUN = 512 };
+/* Makes up to MATRIX_RUN cells of a column side by side, from `row` on, all in one chunk. */
+void matrix_make_run(const struct matrix_task *task, int64_t chunk, int32_t column, int64_t row,
+                     int32_t count, uint8_t *to);
+
+/* The dictionaries of a column's chunks, validated and on the CPU. Neighbours that share one count
+ * once. */
+struct dictionaries {
+  colxchg_column *values; /* a chunk for each */
+  int64_t *of_chunk;
+};
+
+enum { CODE_NULL = -1, CODE_UNKNOWN = -2 };
+
+colxchg_status dictionaries_fetch(struct work *work, const colxchg_column *column,
+                                  const struct path *path, struct dictionaries *out);
+/* The code of each of their values, end to end: by first appearance, or its place in `given`. */
+colxchg_status dictionaries_code(struct work *work, const struct dictionaries *dictionaries,
+                                 colxchg_column *given, const struct path *path, int64_t **out);

@@ -1,0 +1,9 @@
+/* Runs a map where the data lies. */
+#pragma once
+
+#include "device/work.h"
+#include "kernels/map.h"
+
+/* The work must already be allowed to read the data. The task's `levels`, `fill` and
+ * `data_buffers` are in host memory. */
+colxchg_status map_run(struct work *work, colxchg_device device, struct map_task task);
