@@ -52,6 +52,7 @@ struct handle {
   int copy;
   unsigned long long flags;
   PyObject *fill;         /* NULL, or bytes or a number, as parse_fill gives them */
+  PyObject *consumer;     /* NULL, None or a library's name; only the Python code reads it */
   colxchg_lookup *lookup; /* NULL until a compiled function needs it */
   PyObject *lookup_type;  /* NULL, or its type in Numba */
 };

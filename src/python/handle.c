@@ -35,6 +35,7 @@ PyObject *handle_wrap(colxchg_column *column, const struct handle *like) {
     handle->copy = like->copy;
     handle->flags = like->flags;
     handle->fill = Py_XNewRef(like->fill);
+    handle->consumer = Py_XNewRef(like->consumer);
   }
   return handle_fill(handle, column);
 }
@@ -45,6 +46,7 @@ void handle_free(PyObject *self) {
   colxchg_lookup_release(((struct handle *)self)->lookup);
   KEEPING_EXCEPTION(colxchg_column_release(column_of(self)));
   Py_XDECREF(((struct handle *)self)->fill);
+  Py_XDECREF(((struct handle *)self)->consumer);
   Py_XDECREF(((struct handle *)self)->lookup_type);
   PyObject_Free(self);
   Py_DECREF(type);
@@ -61,7 +63,7 @@ static PyObject *with_options(PyObject *self, PyObject *args) {
   struct handle like = {.column = NULL};
   PyObject *copy = NULL;
   struct call call;
-  if (!PyArg_ParseTuple(args, "OKO", &copy, &like.flags, &like.fill)) return NULL;
+  if (!PyArg_ParseTuple(args, "OKO|O", &copy, &like.flags, &like.fill, &like.consumer)) return NULL;
   if (like.fill == Py_None) like.fill = NULL;
   if (!call_begin(&call, &like, NULL, copy, NULL)) return NULL;
   like.copy = call.options.copy;
@@ -253,10 +255,12 @@ static PyGetSetDef properties[] = {
      "The address of the colxchg_column, for ctypes and cffi. It is borrowed from this object."},
     {NULL}};
 
-static PyMemberDef members[] = {{"_copy", T_INT, offsetof(struct handle, copy), READONLY},
-                                {"_flags", T_ULONGLONG, offsetof(struct handle, flags), READONLY},
-                                {"_fill", T_OBJECT, offsetof(struct handle, fill), READONLY},
-                                {NULL}};
+static PyMemberDef members[] = {
+    {"_copy", T_INT, offsetof(struct handle, copy), READONLY},
+    {"_flags", T_ULONGLONG, offsetof(struct handle, flags), READONLY},
+    {"_fill", T_OBJECT, offsetof(struct handle, fill), READONLY},
+    {"_consumer", T_OBJECT, offsetof(struct handle, consumer), READONLY},
+    {NULL}};
 
 static PyMethodDef methods[] = {
     {"__dlpack__", METHOD(handle_dlpack), METH_FASTCALL | METH_KEYWORDS,

@@ -5,7 +5,7 @@ endif()
 
 set(package "PYTHONPATH=${COLXCHG_PACKAGE_ROOT}")
 colxchg_add_pytest(python.package "${package};${cache}" . --ignore test_install.py --ignore faults)
-colxchg_add_pytest(python.old_peers "${package}:${COLXCHG_OLD_PEERS};${cache}" test_table_peers.py)
+colxchg_add_pytest(python.old_peers "${package}:${COLXCHG_OLD_PEERS};${cache}" test_table_peers.py test_consumers.py)
 colxchg_add_pytest(python.abi "${package};${cache}" ../abi)
 colxchg_add_pytest(python.install "${package};${cache}" test_install.py)
 set_tests_properties(python.package python.install PROPERTIES COST 500)

@@ -303,7 +303,7 @@ def test_names_and_time_zones_never_reach_generated_code():
 
     assert on_column(column) == 5
     assert rows(map_rows(on_row, column, "int64")) == [5]
-    loops = pytest.importorskip("colxchg._numba_loops")
+    loops = pytest.importorskip("colxchg._numba.loops")
     loop = loops.host_loop(on_row, numba.typeof(column), numba.int64)
     for function in on_column, loop:
         (code,) = function.inspect_llvm().values()

@@ -4,7 +4,7 @@
 library can read. Memory is shared wherever the bytes allow.
 """
 
-from . import _arguments, _consumers, _cuda_interface, _native, _runtime, _sources
+from . import _arguments, _cuda_interface, _native, _runtime, _sources
 from ._column import Column, Explanation
 from ._functions import copy, from_children, from_chunks, prepare_copy
 from ._matrix import (
@@ -18,7 +18,9 @@ from ._matrix import (
 )
 from ._native import from_arrow, from_dlpack, nvrtc_version, set_thread_count, thread_count, trim
 from ._peers import numpy_arrays as _numpy_arrays
+from ._peers import registration as _registration
 from ._peers import tensors as _tensors
+from ._peers.guessing import set_consumer_guessing
 from ._runtime import (
     add_nvrtc_directory,
     cache_directory,
@@ -53,6 +55,7 @@ __all__ = [
     "get_library",
     "nvrtc_version",
     "prepare_copy",
+    "set_consumer_guessing",
     "set_thread_count",
     "thread_count",
     "to_jagged",
@@ -73,5 +76,5 @@ _native.configure(
     _tensors.current_stream,
     _tensors.will_write,
 )
-_consumers.watch_imports()
+_registration.watch_imports()
 _runtime.add_nvrtc_wheels()

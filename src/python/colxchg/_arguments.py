@@ -6,11 +6,12 @@ import math
 import numbers
 import operator
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import EllipsisType
 from typing import Any, SupportsFloat, SupportsIndex, TypeAlias
 
-from . import _sycl
+from . import _native
+from ._peers import sycl_queues
 
 Device: TypeAlias = str | tuple[int, int]
 # A handle, or a stream object of PyTorch, CuPy or anything with __cuda_stream__; for oneAPI, a
@@ -107,8 +108,8 @@ def parse_stream(stream: Any) -> int:
 
 def parse_any_stream(stream: Any) -> tuple[int, int]:
     """The handle of a CUDA stream or of a SYCL queue, and the flags that say which."""
-    if _sycl.is_queue(stream):
-        return _sycl.queue_address(stream), _SYCL_QUEUE
+    if sycl_queues.is_queue(stream):
+        return sycl_queues.queue_address(stream), _SYCL_QUEUE
     return parse_stream(stream), 0
 
 
@@ -159,6 +160,16 @@ def pack_flags(flags: int = 0, /, **chosen: bool | EllipsisType) -> int:
         if value is not ...:
             flags = flags | FLAGS[name] if value else flags & ~FLAGS[name]
     return flags
+
+
+def check_request(requested_schema: object, schema: Callable[[], object]) -> None:
+    """Refuses another number of fields. Any other difference is left for the consumer to cast."""
+    wanted = None if requested_schema is None else _native.field_count(requested_schema)
+    if wanted is not None and (count := _native.field_count(schema())) not in (None, wanted):
+        raise ValueError(
+            f"requested_schema has {wanted} fields, and the data has {count}; select the columns "
+            "first, or request them all"
+        )
 
 
 def refuse_keywords(keywords: dict[str, object]) -> None:

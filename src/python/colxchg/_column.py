@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator
 from types import EllipsisType
 from typing import Any, Literal, NamedTuple, SupportsIndex, cast, final, overload
 
-from . import _arguments, _consumers, _native, _pickle
+from . import _arguments, _native, _pickle
 from ._arguments import CudaStream, Device, Fill, position
-from ._peers import outputs
+from ._peers import consumers, guessing, outputs, pandas_outputs, registration
+from ._peers.consumers import Consumer
 
 # In the order of COLXCHG_EXPORT_, COLXCHG_REASON_ and COLXCHG_PART_.
 _TARGETS = ("dlpack", "dlpack_legacy", "arrow_device", "arrow")
@@ -145,6 +146,14 @@ class Column(_native.Handle):
             return source._move(device, policy, stream)._with_options(None, 0, None)
         return _native.from_dlpack(source, device=device, copy=copy, stream=stream)
 
+    def to_pandas(self) -> Any:
+        """A table as a DataFrame, and any other column as a Series, on the host.
+
+        A tensor gives a NumPy array for each row, as in `df[name] = column`, and PyArrow converts
+        the other types. The column's export options do not apply.
+        """
+        return pandas_outputs.to_pandas(self)
+
     def with_options(
         self,
         *,
@@ -154,6 +163,7 @@ class Column(_native.Handle):
         share_read_only: bool | EllipsisType = ...,
         count_nulls: bool | EllipsisType = ...,
         cudf: bool | EllipsisType = ...,
+        consumer: Consumer | None | EllipsisType = ...,
     ) -> Column:
         """The same column, with these options for its exports. Those not given stay as they are.
 
@@ -166,6 +176,8 @@ class Column(_native.Handle):
         share_read_only: a legacy DLPack capsule, as JAX takes, shares read-only memory.
         count_nulls: an Arrow export counts its nulls.
         cudf: an Arrow export takes the form that cuDF needs.
+        consumer: the library that will read it: "duckdb", "nanoarrow", "pandas", "polars" or
+            "pyarrow". Exports then meet the needs of that one alone. None leaves it to be guessed.
         """
         flags = _arguments.pack_flags(
             self._flags,
@@ -178,6 +190,7 @@ class Column(_native.Handle):
             _arguments.POLICIES[self._copy] if copy is ... else copy,
             flags,
             self._fill if fill is ... else _arguments.parse_fill(fill),
+            self._consumer if consumer is ... else consumers.parse(consumer),
         )
 
     def explain(
@@ -191,7 +204,7 @@ class Column(_native.Handle):
         """Would this export copy, and why? Raises BufferError if it cannot be made at all."""
         if target not in _TARGETS:
             raise ValueError(f"target is {target!r}; choose one of {_TARGETS}")
-        flags = _consumers.prepare(self._flags) if target.startswith("arrow") else self._flags
+        flags = self._prepare_export() if target.startswith("arrow") else self._flags
         reason, message = self._explain(_TARGETS.index(target) + 1, flags, device, copy, stream)
         return Explanation(reason != 0, _REASONS[reason], message)
 
@@ -254,8 +267,7 @@ class Column(_native.Handle):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         """A NumPy array on the host, which holds Python objects where no dtype keeps the values."""
         array = outputs.to_numpy(self, dtype, copy)
-        for_pandas = _consumers.caller() == "pandas.core.construction.sanitize_array"
-        return outputs.as_rows(array) if for_pandas else array
+        return outputs.as_rows(array) if consumers.needs_one_axis(self._consumer) else array
 
     def __arrow_array__(self, type: Any = None) -> Any:
         """A PyArrow array on the host, or a chunked array if there are several chunks."""
@@ -275,23 +287,21 @@ class Column(_native.Handle):
 
     def __arrow_c_schema__(self) -> object:
         """Exports the column's Arrow type."""
-        _consumers.register_types()
+        registration.register_types()
         return self._export_schema()
 
-    def __arrow_c_stream__(self, requested_schema: object = _consumers.NotPassed) -> object:
+    def __arrow_c_stream__(self, requested_schema: object = guessing.NotPassed) -> object:
         """Exports the chunks as a stream on the host, in the column's own type."""
-        _consumers.check_request(requested_schema, self._export_schema)
-        if _consumers.may_be_duckdb(requested_schema, _consumers.caller()):
-            _consumers.refuse_what_duckdb_misreads(self._export_schema(), self)
-        return self._stream(on_device=False)
+        _arguments.check_request(requested_schema, self._export_schema)
+        return self._stream(self._prepare_export(requested_schema), on_device=False)
 
     def __arrow_c_device_stream__(
         self, requested_schema: object = None, **kwargs: object
     ) -> object:
         """Exports the chunks as a stream on the column's device, in its own type."""
         _arguments.refuse_keywords(kwargs)
-        _consumers.check_request(requested_schema, self._export_schema)
-        return self._stream(on_device=True)
+        _arguments.check_request(requested_schema, self._export_schema)
+        return self._stream(self._prepare_export(), on_device=True)
 
     def _require_one_chunk(self) -> None:
         # A consumer that sees an array method takes it, and never tries the stream.
@@ -301,18 +311,23 @@ class Column(_native.Handle):
                 "combine_chunks() makes it one array"
             )
 
+    def _prepare_export(self, requested_schema: object = None) -> int:
+        return consumers.prepare_export(
+            self._consumer, self._flags, self._export_schema, self, requested_schema
+        )
+
     def _host_array(self, requested_schema: object = None) -> tuple[object, object]:
-        _consumers.check_request(requested_schema, self._export_schema)
-        return self._export_array(False, _consumers.prepare(self._flags))
+        _arguments.check_request(requested_schema, self._export_schema)
+        return self._export_array(False, self._prepare_export())
 
     def _device_array(
         self, requested_schema: object = None, **kwargs: object
     ) -> tuple[object, object]:
         _arguments.refuse_keywords(kwargs)
-        _consumers.check_request(requested_schema, self._export_schema)
-        return self._export_array(True, _consumers.prepare(self._flags))
+        _arguments.check_request(requested_schema, self._export_schema)
+        return self._export_array(True, self._prepare_export())
 
-    def _stream(self, *, on_device: bool) -> object:
+    def _stream(self, flags: int, *, on_device: bool) -> object:
         # The reader has already made any copy that the policy demands.
         policy = _arguments.inner_policy(_arguments.POLICIES[self._copy])
-        return _native.Reader(self).export(on_device, None, policy, _consumers.prepare(self._flags))
+        return _native.Reader(self).export(on_device, None, policy, flags)

@@ -3,11 +3,13 @@ from typing import Any, ClassVar, Literal, overload
 
 from ._arguments import CudaStream, Device, Fill
 from ._column import Column
+from ._peers.consumers import Consumer
 
 class Handle:
     __dlpack_c_exchange_api__: ClassVar[object]
     _copy: int
     _flags: int
+    _consumer: Consumer | None
     _fill: Fill | None
     _has_tensor_extension: bool
     @property
@@ -40,7 +42,9 @@ class Handle:
     def _export_array(self, on_device: bool, flags: int, /) -> tuple[object, object]: ...
     @property
     def usm_type(self) -> str | None: ...
-    def _with_options(self, copy: bool | None, flags: int, fill: Fill | None, /) -> Column: ...
+    def _with_options(
+        self, copy: bool | None, flags: int, fill: Fill | None, consumer: Consumer | None = None, /
+    ) -> Column: ...
     def _view(self) -> tuple[int, tuple[int, ...], tuple[int, ...]] | None: ...
     def _slice(self, start: int, length: int, /) -> Column: ...
     def _chunk(self, index: int, /) -> Column: ...

@@ -1,4 +1,4 @@
-"""Pickling. Stored pickles name `load`, so it keeps its name, its module and its arguments."""
+"""Pickling. Stored pickles name `load`, so its name, module and existing arguments are fixed."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _arguments, _native
 from ._arguments import Device
+from ._peers import consumers
 
 if TYPE_CHECKING:
     from ._column import Column
@@ -20,10 +21,18 @@ def reduce(column: Column, protocol: int) -> tuple[Any, ...]:
     device: Device = column.__dlpack_device__()
     if column.usm_type in ("host", "shared"):
         device = f"oneapi_{column.usm_type}:{device[1]}"
-    return load, (bytes(header), payload, device, options)
+    # Without a consumer, the pickle is one that release 0.1 can load too.
+    consumer = () if column._consumer is None else (column._consumer,)
+    return load, (bytes(header), payload, device, options, *consumer)
 
 
-def load(header: bytes, data: Any, device: Device, options: tuple[bool | None, int, Any]) -> Column:
+def load(
+    header: bytes,
+    data: Any,
+    device: Device,
+    options: tuple[bool | None, int, Any],
+    consumer: str | None = None,
+) -> Column:
     """The column on the device that it came from, or on the CPU if this process lacks that."""
     copy, flags, fill = options
     if flags & ~sum(_arguments.FLAGS.values()):
@@ -38,4 +47,4 @@ def load(header: bytes, data: Any, device: Device, options: tuple[bool | None, i
         present = False
     if present:
         column = column.to(device)
-    return column._with_options(copy, flags, _arguments.parse_fill(fill))
+    return column._with_options(copy, flags, _arguments.parse_fill(fill), consumers.parse(consumer))

@@ -9,10 +9,11 @@ import time
 import weakref
 from typing import Any, Self
 
-from . import _arguments, _consumers, _native, _runtime
+from . import _arguments, _native, _runtime
 from ._arguments import CudaStream, Device
 from ._column import Column
-from ._peers import tables
+from ._peers import consumers, guessing, registration, tables
+from ._peers.consumers import Consumer
 
 # At exit, the wait for threads that Ctrl-C left in their producers. One that comes back while
 # Python is being torn down may crash it, and one that is stuck must not keep the process alive.
@@ -40,6 +41,7 @@ class Stream:
     prefetch: a thread reads and moves up to this many batches ahead, on a CUDA stream of its own.
     stream: without a prefetch, the CUDA stream on which iteration and `collect` move batches.
     count_nulls, cudf: as in `Column.with_options`, for the batches that a consumer reads.
+    consumer: likewise. If it is None and the source is a Column, that column's is used.
     """
 
     __module__ = "colxchg"
@@ -55,6 +57,7 @@ class Stream:
         stream: CudaStream = None,
         count_nulls: bool = False,
         cudf: bool = False,
+        consumer: Consumer | None = None,
     ) -> None:
         if prefetch < 0:
             raise ValueError(f"prefetch is {prefetch}; pass a number of batches, or 0 for none")
@@ -64,6 +67,9 @@ class Stream:
         self._copy = copy
         self._stream = stream
         self._flags = _arguments.pack_flags(count_nulls=count_nulls, cudf=cudf)
+        if consumer is None and isinstance(source, Column):
+            consumer = source._consumer
+        self._consumer = consumers.parse(consumer)
         self._reader = _native.Reader(_open(source))
         if prefetch:
             self._reader.prefetch(prefetch, self._device, copy)
@@ -109,23 +115,26 @@ class Stream:
 
     def __arrow_c_schema__(self) -> object:
         """The type of the batches, in a capsule."""
-        _consumers.register_types()
+        registration.register_types()
         return self._reader.schema()
 
-    def __arrow_c_stream__(self, requested_schema: object = _consumers.NotPassed) -> object:
+    def __arrow_c_stream__(self, requested_schema: object = guessing.NotPassed) -> object:
         """Hands the remaining batches to a consumer, on the host."""
-        _consumers.check_request(requested_schema, self._reader.schema)
-        if _consumers.may_be_duckdb(requested_schema, _consumers.caller()):
-            _consumers.refuse_what_duckdb_misreads(self._reader.schema(), None)
-        return self._reader.export(False, None, self._copy, _consumers.prepare(self._flags))
+        _arguments.check_request(requested_schema, self._reader.schema)
+        return self._reader.export(False, None, self._copy, self._prepare_export(requested_schema))
 
     def __arrow_c_device_stream__(
         self, requested_schema: object = None, **kwargs: object
     ) -> object:
         """Hands the remaining batches to a consumer, on the stream's device."""
         _arguments.refuse_keywords(kwargs)
-        _consumers.check_request(requested_schema, self._reader.schema)
-        return self._reader.export(True, self._device, self._copy, _consumers.prepare(self._flags))
+        _arguments.check_request(requested_schema, self._reader.schema)
+        return self._reader.export(True, self._device, self._copy, self._prepare_export())
+
+    def _prepare_export(self, requested_schema: object = None) -> int:
+        return consumers.prepare_export(
+            self._consumer, self._flags, self._reader.schema, None, requested_schema
+        )
 
 
 @atexit.register

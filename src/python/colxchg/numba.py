@@ -11,13 +11,14 @@ import numpy as np
 from numba import extending
 from numba.core import cgutils
 
-from . import _arguments, _native, _numba_cuda, _numba_logic, _numba_loops  # noqa: F401
+from . import _arguments, _native
 from ._arguments import CudaStream, Device
 from ._column import Column
 from ._functions import as_column
-from ._numba_cuda import cuda, cuda_extension, has_one_gpu
-from ._numba_models import pack, table_at, word
-from ._numba_types import Rows, typeof
+from ._numba import logic, loops  # noqa: F401
+from ._numba.cuda import cleared_faults, cuda, cuda_extension, has_one_gpu, register
+from ._numba.models import pack, table_at, word
+from ._numba.types import Rows, typeof
 
 __all__ = ["cuda_extension", "map_rows"]
 
@@ -50,7 +51,7 @@ def _unbox(view: Rows, column: Any, unboxer: Any) -> Any:
 
 extending.typeof_impl.register(Column)(typeof)
 extending.unbox(Rows)(_unbox)
-_numba_cuda.register()
+register()
 
 
 @functools.cache
@@ -69,7 +70,7 @@ def _result_type(dtype: Any) -> tuple[Any, tuple[int, int]]:
 
 def _map_on_host(function: Any, view: Rows, chunks: list[Column], dtype: Any) -> list[Column]:
     number, stored = _result_type(dtype)
-    loop = _numba_loops.host_loop(function, view, number)
+    loop = loops.host_loop(function, view, number)
     results = []
     for chunk in chunks:
         result, values, validity = _native.lookup_allocate(chunk, stored, None)
@@ -82,14 +83,14 @@ def _map_on_gpu(
     function: Any, view: Rows, chunks: list[Column], dtype: Any, gpu: int, stream: CudaStream
 ) -> list[Column]:
     number, stored = _result_type(dtype)
-    kernel = _numba_loops.device_kernel(function, view, number, gpu)
+    kernel = loops.device_kernel(function, view, number, gpu)
     handle = 0 if stream is None else _arguments.parse_stream(stream)
     if handle < 0:
         raise ValueError(f"stream is {handle}; map_rows needs a stream to run on")
     tables = [_native.lookup_table(chunk, handle) for chunk in chunks]
     outputs = [_native.lookup_allocate(chunk, stored, handle) for chunk in chunks]
     queue = cuda().external_stream(handle) if handle else _legacy_stream(gpu)
-    faults = _numba_cuda.cleared_faults()
+    faults = cleared_faults()
     try:
         for (table, bitmaps, length), (_, values, validity) in zip(tables, outputs, strict=True):
             if length:

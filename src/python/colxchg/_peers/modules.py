@@ -19,6 +19,10 @@ def version(name: str) -> str:
     return str(contents.get("__version__", ""))
 
 
+def major_version(name: str) -> str:
+    return version(name).partition(".")[0]
+
+
 def _is_module(candidate: object) -> bool:
     return issubclass(type(candidate), ModuleType)
 

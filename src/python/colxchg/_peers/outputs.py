@@ -23,7 +23,7 @@ _TIMES = (
 )
 # What lies above the values in a tensor extension. A struct has its data first.
 _TENSOR_LEVELS = ("+w:", "+l", "+L", "+v", "+s")
-_WIDE_INTEGERS = {"_pli128": True, "_plu128": False}
+WIDE_INTEGERS = {"_pli128": True, "_plu128": False}
 
 
 def _require(name: str, column: Column) -> Any:
@@ -122,7 +122,7 @@ def _decode(value: Any, kind: Any) -> Any:
 
 
 def _wide_integers(column: Column) -> list[int | None]:
-    is_signed = _WIDE_INTEGERS[column.format or ""]
+    is_signed = WIDE_INTEGERS[column.format or ""]
     rows = to_list(column.values().to_tensor(fill=0))
     return [
         int.from_bytes(row, sys.byteorder, signed=is_signed) if valid else None
@@ -131,9 +131,9 @@ def _wide_integers(column: Column) -> list[int | None]:
 
 
 def to_list(column: Column) -> list[Any]:
-    column = column._with_options(None, 0, None)
+    column = column._with_options(None, 0, None, "pyarrow")
     leaf = _leaf_format(column)
-    if column.format in _WIDE_INTEGERS:
+    if column.format in WIDE_INTEGERS:
         return _wide_integers(column)
     # A tensor that carries its own shape is shown as the record that it is.
     is_record = column.format == "+s"

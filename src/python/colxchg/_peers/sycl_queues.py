@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import _native
+from .. import _native
 
 _ONEAPI = 14
 

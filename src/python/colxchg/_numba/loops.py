@@ -16,10 +16,10 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.core.errors import TypingError
 
-from . import _numba_cuda
-from ._numba_lowering import LOST, RAISED, SequenceReader, report, require
-from ._numba_models import WORD, pack, table_at, word
-from ._numba_types import Rows
+from .cuda import cuda as numba_cuda
+from .lowering import LOST, RAISED, SequenceReader, report, require
+from .models import WORD, pack, table_at, word
+from .types import Rows
 
 # Each entry holds compiled code, so a program that makes functions without end must not keep all.
 _KEPT_LOOPS = 256
@@ -158,7 +158,7 @@ def host_loop(function: Any, rows: Rows, dtype: Any) -> Any:
 
 
 def kernel_source(function: Any, rows: Rows, dtype: Any) -> Callable[..., None]:
-    cuda = _numba_cuda.cuda()
+    cuda = numba_cuda()
     if not isinstance(function, cuda.dispatcher.CUDADispatcher):
         function = cuda.jit(device=True)(_plain(function))
     open_rows, write, is_bits = _opener(rows), _result_writer(dtype), dtype == types.boolean
@@ -191,5 +191,5 @@ def kernel_source(function: Any, rows: Rows, dtype: Any) -> Callable[..., None]:
 @functools.lru_cache(maxsize=_KEPT_LOOPS)
 def device_kernel(function: Any, rows: Rows, dtype: Any, gpu: int) -> Any:
     """The kernel for the current GPU, whose index only tells the cache's entries apart."""
-    cuda = _numba_cuda.cuda()
+    cuda = numba_cuda()
     return cuda.jit(types.none(*[types.int64] * 6))(kernel_source(function, rows, dtype))

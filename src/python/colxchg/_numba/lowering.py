@@ -9,9 +9,9 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
-from . import _native
-from ._numba_models import WORD, on_gpu, pack, position_in_table, word
-from ._numba_types import BYTES, Cursor, Items, Kind, Rows, Schema, Sequence, Struct
+from .. import _native
+from .models import WORD, on_gpu, pack, position_in_table, word
+from .types import BYTES, Cursor, Items, Kind, Rows, Schema, Sequence, Struct
 
 _VIEW_SIZE, _LONGEST_INLINE = 16, 12
 # NVVM's address space for all that a table points to. Naming it gives cheaper, cached loads.

@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
-from ._numba_types import Bytes, Cursor, Items, Rows, Struct
+from .types import Bytes, Cursor, Items, Rows, Struct
 
 # Version 1 of the layout in <colxchg/lookup.h>.
 _ROOT_OFFSET, _NODE_SIZE = 16, 64

@@ -10,9 +10,9 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.core.errors import TypingError
 
-from ._numba_lowering import SequenceReader
-from ._numba_models import NO_TABLE, pack, word
-from ._numba_types import BYTES, STRINGS, Sequence, Struct
+from .lowering import SequenceReader
+from .models import NO_TABLE, pack, word
+from .types import BYTES, STRINGS, Sequence, Struct
 
 
 def _is_view(kind: Any, of: Any = Sequence | Struct) -> bool:

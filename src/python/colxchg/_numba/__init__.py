@@ -1,0 +1,1 @@
+"""The Numba extension behind `colxchg.numba`: types, data models, lowering and launches."""
