@@ -4,8 +4,8 @@
  *
  * - Any thread may call it, on any column, at any time.
  * - `options` and `error` may be NULL. A failure fills `error` and writes no output.
- * - An option or a flag that concerns another kind of call has no effect, so one set serves many.
- * - Ownership of an input moves on success only. After a failure it is the caller's, untouched.
+ * - Options and flags that do not apply to a call are ignored, so one struct can serve many calls.
+ * - Ownership of an input moves on success only. A failure leaves it with the caller, unchanged.
  * - A column written to `out` is a new reference. It and every export keep their memory alive.
  * - Device work is queued on `options->stream`, after the work that made the column. The host
  *   waits only where the comment says "blocks", where pageable host memory is read or written, and
@@ -44,7 +44,7 @@ enum {
   COLXCHG_INTERRUPTED = 9    /* the caller's colxchg_interrupt ended a wait */
 };
 
-/* The cause of a failure and its remedy, as terminated text. */
+/* The cause of a failure and its remedy, as a NUL-terminated string. */
 typedef struct colxchg_error {
   char message[1024];
 } colxchg_error;
@@ -56,8 +56,8 @@ enum {
   COLXCHG_MAX_SCHEMA_BYTES = 67108864 /* its formats, names and metadata together */
 };
 
-/* Device types are numbered as in DLPack and Arrow. Columns on any other device pass through
- * wherever no byte is read and no event awaited. */
+/* Device types are numbered as in DLPack and Arrow. A column on any other device can still be
+ * imported and exported, as long as the call reads none of its data and waits for no event. */
 enum {
   COLXCHG_DEVICE_CPU = 1,
   COLXCHG_DEVICE_CUDA = 2,
@@ -67,7 +67,7 @@ enum {
   COLXCHG_DEVICE_ONEAPI = 14
 };
 
-/* Laid out as DLDevice. */
+/* Has the layout of DLDevice. */
 typedef struct colxchg_device {
   int32_t type;
   int32_t id;
@@ -84,7 +84,7 @@ enum {
   COLXCHG_DTYPE_BOOL = 6
 };
 
-/* Laid out as DLDataType. An element has `bits * lanes` bits, which must make whole bytes. */
+/* Has the layout of DLDataType. An element has `bits * lanes` bits, which must make whole bytes. */
 typedef struct colxchg_dtype {
   uint8_t code;
   uint8_t bits;
@@ -104,8 +104,8 @@ typedef struct colxchg_view {
 } colxchg_view;
 
 /* Supplies the memory of results and of device temporaries. The struct is copied; `context` must
- * outlive the memory. `allocate` returns memory aligned to 64 bytes that may be used in the order
- * of `stream`, or NULL. `free` runs on any caller's thread once colxchg's own work on the memory is
+ * outlive the memory. `allocate` returns memory aligned to 64 bytes that work queued on `stream`
+ * may use, or NULL. `free` runs on any caller's thread once colxchg's own work on the memory is
  * done; ordering it after a consumer's work is the allocator's job. */
 typedef struct colxchg_allocator {
   void *context;
@@ -113,14 +113,16 @@ typedef struct colxchg_allocator {
   void (*free)(void *context, colxchg_device device, void *data, uint64_t size);
 } colxchg_allocator;
 
-/* The library that a tensor came from, and that may go on using it. The struct is copied, and stays
- * with the tensor's memory. Any function may be NULL. They run on the thread of whichever call uses
- * the memory, under no lock, and a status other than those given fails that call. */
+/* The library that a tensor came from, and that may still use its memory. The struct is copied, and
+ * stays with the tensor's memory. Any function may be NULL. They run on the thread of whichever
+ * call uses the memory, under no lock, and any status but COLXCHG_OK fails that call, except as
+ * noted. */
 typedef struct colxchg_producer {
   void *context;
   /* Writes the cudaStream_t on which the producer would now queue this thread's work for `device`.
-   * Device work that reads or writes the memory follows what is queued there, and precedes what is
-   * queued there later. After COLXCHG_UNSUPPORTED, "unknown", the call blocks until it is done. */
+   * Device work that reads or writes the memory runs after the work already on that stream, and
+   * before work queued on it later. Return COLXCHG_UNSUPPORTED if the stream is unknown; the call
+   * then blocks until its own work is done. */
   colxchg_status (*current_stream)(void *context, colxchg_device device, void **out);
   /* Called before colxchg writes to the memory. */
   colxchg_status (*will_write)(void *context);
@@ -133,8 +135,8 @@ enum {
   COLXCHG_SCALAR_UINT = 2,  /* `integer`, its bits read as unsigned */
   COLXCHG_SCALAR_FLOAT = 3, /* `real` */
   COLXCHG_SCALAR_BYTES = 4, /* `size` bytes at `bytes`: one element, of any dtype */
-  /* A number that no kind above holds. `real` is the nearest double, and `integer` the sign of the
-   * number less `real`, so that it is rounded only once to any float. */
+  /* A number that no kind above holds exactly. `real` is the nearest double, and `integer` is the
+   * sign of (number - real), which avoids double rounding in a conversion to a narrower float. */
   COLXCHG_SCALAR_ROUNDED = 5
 };
 
@@ -151,27 +153,27 @@ enum { COLXCHG_COPY_IF_NEEDED = 0, COLXCHG_COPY_NEVER = 1, COLXCHG_COPY_ALWAYS =
 
 enum {
   /* Do not synchronise. An import takes the data as ready, a DLPack export does not make the
-   * consumer's stream wait, and no call follows a colxchg_producer's stream. */
+   * consumer's stream wait, and no call is ordered against a colxchg_producer's stream. */
   COLXCHG_FLAG_NO_SYNC = 1,
   /* An import is read-only, whatever its producer says. */
   COLXCHG_FLAG_READ_ONLY = 2,
-  /* A legacy DLPack export shares read-only memory, although it cannot mark it. */
+  /* A legacy DLPack export shares read-only memory, although that struct has no read-only flag. */
   COLXCHG_FLAG_SHARE_READ_ONLY = 4,
   /* A bool tensor goes to Arrow as arrow.bool8, which can be shared, and not as bits. */
   COLXCHG_FLAG_BOOL8 = 8,
-  /* An Arrow export counts the nulls that are not yet counted. This blocks. */
+  /* An Arrow export computes every null count that is unknown. This blocks. */
   COLXCHG_FLAG_COUNT_NULLS = 16,
   /* An Arrow export takes the form that cuDF needs: counted nulls, bitmaps aligned and padded to
    * 64 bytes, and a root struct with no offset and no null. This blocks if it has to count. */
   COLXCHG_FLAG_CUDF = 32,
-  /* In an Arrow export, the offset of each struct and fixed-size list goes into its children, as
-   * Polars 1 and DuckDB 1 need. Its bitmap may be copied; the policy "never" keeps such an offset.
-   */
+  /* In an Arrow export, the offset of each struct and fixed-size list is moved into its children,
+   * as Polars 1 and DuckDB 1 need. If that takes a shifted copy of the validity bitmap,
+   * COLXCHG_COPY_NEVER leaves the offset in place. */
   COLXCHG_FLAG_PUSH_OFFSETS = 64,
-  /* `options->stream` is a sycl::queue*. Any CUDA work of the call takes the legacy stream. */
+  /* `options->stream` is a sycl::queue*. Any CUDA work of the call runs on the legacy stream. */
   COLXCHG_FLAG_SYCL_QUEUE = 128,
   /* At most one of these: a result on oneAPI lies in this kind of USM, which may take a copy.
-   * Without one, any kind is shared, and new memory is device USM. */
+   * Without one, USM of any kind is shared, and new memory is device USM. */
   COLXCHG_FLAG_USM_DEVICE = 256,
   COLXCHG_FLAG_USM_SHARED = 512,
   COLXCHG_FLAG_USM_HOST = 1024
@@ -185,12 +187,13 @@ typedef struct colxchg_options {
   colxchg_device device; /* where the result goes; type 0 leaves it where it is */
   uint64_t flags;
   /* A cudaStream_t of the device's primary context: the producer's on import, the consumer's on
-   * export, the work's otherwise. NULL is the legacy default stream. It is not kept. For oneAPI,
-   * see COLXCHG_FLAG_SYCL_QUEUE; without a queue the host waits in its place. */
+   * export, and otherwise the one that the call's work runs on. NULL is the legacy default stream.
+   * The library does not keep it after the call. For oneAPI, see COLXCHG_FLAG_SYCL_QUEUE; without a
+   * queue the call blocks instead. */
   void *stream;
   const colxchg_allocator *allocator;
-  const colxchg_scalar *fill;       /* stands for nulls in a tensor; without it they are refused */
-  const colxchg_producer *producer; /* of a tensor that is imported; it is taken on success only */
+  const colxchg_scalar *fill;       /* replaces nulls in a tensor; if NULL, a null is an error */
+  const colxchg_producer *producer; /* of an imported tensor; taken on success only */
 } colxchg_options;
 
 /* A strided view, or an Arrow array in zero or more chunks. Its type, shape and addresses never
@@ -205,10 +208,11 @@ void colxchg_dlpack_version(uint32_t *major, uint32_t *minor);
 /* The name of a status, such as "COLXCHG_INVALID", in static storage. */
 const char *colxchg_status_name(colxchg_status status);
 
-/* Imports. None reads or moves data, unless `options->device` or `options->copy` asks; then it is
- * colxchg_column_move. A deleter or release callback runs exactly once, on a caller's thread. */
+/* Imports. None reads or moves data, unless `options->device` or `options->copy` asks for it; then
+ * the import is followed by colxchg_column_move. "Takes" means takes ownership. A deleter or
+ * release callback runs exactly once, on a caller's thread. */
 
-/* Takes `tensor`, whose data is ready in the order of `options->stream`. */
+/* Takes `tensor`, whose data is ready after the work now queued on `options->stream`. */
 colxchg_status colxchg_from_dlpack(struct DLManagedTensorVersioned *tensor,
                                    const colxchg_options *options, colxchg_column **out,
                                    colxchg_error *error);
@@ -222,7 +226,8 @@ colxchg_status colxchg_from_view(const colxchg_view *view, void (*release)(void 
                                  void *context, const colxchg_options *options,
                                  colxchg_column **out, colxchg_error *error);
 /* Borrows `schema` and takes `array`, leaving it marked as released. The column is read-only. It is
- * ready after `sync_event`, or, without one, in the order of a non-NULL `options->stream`. */
+ * ready after `sync_event`, or, without one, after the work now queued on `options->stream` if that
+ * is not NULL. */
 colxchg_status colxchg_from_arrow_device(const struct ArrowSchema *schema,
                                          struct ArrowDeviceArray *array,
                                          const colxchg_options *options, colxchg_column **out,
@@ -232,39 +237,43 @@ colxchg_status colxchg_from_arrow(const struct ArrowSchema *schema, struct Arrow
                                   const colxchg_options *options, colxchg_column **out,
                                   colxchg_error *error);
 /* A struct column (a table) of `count` borrowed columns of one length. They must lie on one device,
- * unless `options->device` names one. Tensors take their Arrow form, under the copy policy. Chunks
- * are cut where any child's are, not joined. With NULL `names`, the children keep their own. */
+ * unless `options->device` names one. Tensors are converted to Arrow, under the copy policy. The
+ * result is split at every child's chunk boundaries; nothing is concatenated. With NULL `names`,
+ * the children keep their own. */
 colxchg_status colxchg_from_children(int64_t count, colxchg_column *const *children,
                                      const char *const *names, const colxchg_options *options,
                                      colxchg_column **out, colxchg_error *error);
-/* The rows of one or more borrowed columns of one type, in their chunks. Devices and tensors are
- * treated as by colxchg_from_children. The name and the metadata are those of the first. */
+/* A chunked column of all the chunks of one or more borrowed columns of one type. Devices and
+ * tensors are treated as by colxchg_from_children. The name and the metadata are those of the
+ * first. */
 colxchg_status colxchg_from_chunks(int64_t count, colxchg_column *const *chunks,
                                    const colxchg_options *options, colxchg_column **out,
                                    colxchg_error *error);
 
-/* A writable, row-major tensor of new memory, whose values are not set. It has the dtype and shape
- * of `prototype`, and its device unless `options->device` names one; its address is ignored. */
+/* A writable, row-major tensor of new, uninitialised memory. It has the dtype and shape of
+ * `prototype`, and its device unless `options->device` names one; the prototype's address is
+ * ignored. */
 colxchg_status colxchg_column_allocate(const colxchg_view *prototype,
                                        const colxchg_options *options, colxchg_column **out,
                                        colxchg_error *error);
 
 /* Exports. Each shares memory where it can, and otherwise copies as `options->copy` allows. The
- * column stays the caller's. Chunks are joined, which is a copy. */
+ * caller keeps its reference to the column. Several chunks are concatenated, which is a copy. */
 
-/* A tensor that is ready in the order of `options->stream`, or at once on the CPU. A copy is marked
- * IS_COPIED and is writable. On the CPU and on CUDA, negative strides are copied away, unless the
- * policy is "never". Blocks to count nulls whose number is unknown, and to measure lists. */
+/* A tensor that is ready for work queued on `options->stream`, or, on the CPU, ready on return. A
+ * copy is marked IS_COPIED and is writable. On the CPU and on CUDA, a tensor with negative strides
+ * is copied, unless the policy is "never". Blocks to count nulls whose number is unknown, and to
+ * check that lists have one length. */
 colxchg_status colxchg_to_dlpack_v1(colxchg_column *column, const colxchg_options *options,
                                     struct DLManagedTensorVersioned **out, colxchg_error *error);
-/* The same as the struct of DLPack 0.x. Read-only memory is copied, unless
+/* The same, but gives the struct of DLPack 0.x. Read-only memory is copied, unless
  * COLXCHG_FLAG_SHARE_READ_ONLY is set. */
 colxchg_status colxchg_to_dlpack_legacy(colxchg_column *column, const colxchg_options *options,
                                         struct DLManagedTensor **out, colxchg_error *error);
 /* An array that is ready after its `sync_event`, which covers the whole tree. Any node may be moved
  * out and outlive its parent. `out_schema` may be NULL. A shared tensor must not be written
- * afterwards. A move or a join blocks as colxchg_column_move and colxchg_column_combine_chunks do.
- */
+ * afterwards. A move or a concatenation blocks as colxchg_column_move and
+ * colxchg_column_combine_chunks do. */
 colxchg_status colxchg_to_arrow_device(colxchg_column *column, const colxchg_options *options,
                                        struct ArrowSchema *out_schema, struct ArrowDeviceArray *out,
                                        colxchg_error *error);
@@ -285,12 +294,12 @@ enum {
   COLXCHG_REASON_NONE = 0,             /* the memory is shared */
   COLXCHG_REASON_REQUESTED = 1,        /* the policy is "always" */
   COLXCHG_REASON_DEVICE = 2,           /* the data lies on another device */
-  COLXCHG_REASON_CHUNKS = 3,           /* chunks must be joined */
+  COLXCHG_REASON_CHUNKS = 3,           /* chunks must be concatenated */
   COLXCHG_REASON_LAYOUT = 4,           /* the target cannot express the strides or offsets */
   COLXCHG_REASON_BITS = 5,             /* bools change between bits and bytes */
   COLXCHG_REASON_NULLS = 6,            /* nulls are filled, or bitmaps combined */
   COLXCHG_REASON_NEGATIVE_STRIDES = 7, /* some consumers abort on them */
-  COLXCHG_REASON_READ_ONLY = 8,        /* the legacy struct cannot mark the memory */
+  COLXCHG_REASON_READ_ONLY = 8,        /* the legacy struct has no read-only flag */
   COLXCHG_REASON_PADDING = 9           /* cuDF reads bitmaps past their end */
 };
 
@@ -300,8 +309,8 @@ typedef struct colxchg_explanation {
 } colxchg_explanation;
 
 /* Would the COLXCHG_EXPORT_ `target` copy under these options, and why? Copies nothing. Under the
- * policy "never" it gives the reason for the refusal. It fails, and blocks, as the export would on
- * its way to that copy; the export may still refuse what it finds while copying. */
+ * policy "never" it gives the reason for the refusal. It fails or blocks wherever the export would
+ * before it starts to copy; the export may still refuse what it finds while copying. */
 colxchg_status colxchg_column_explain(colxchg_column *column, int32_t target,
                                       const colxchg_options *options, colxchg_explanation *out,
                                       colxchg_error *error);
@@ -310,8 +319,8 @@ colxchg_status colxchg_column_explain(colxchg_column *column, int32_t target,
 void colxchg_column_retain(colxchg_column *column);
 void colxchg_column_release(colxchg_column *column);
 
-/* Inspection. These read no data. A NULL column gives 0 or NULL. Text lasts as long as the column.
- */
+/* Inspection. These read no data. A NULL column gives 0 or NULL. A returned string is valid for as
+ * long as the column. */
 
 /* The number of rows: the extent of axis 0, or 1 for a 0-D tensor. */
 int64_t colxchg_column_length(const colxchg_column *column);
@@ -320,7 +329,7 @@ int32_t colxchg_column_is_read_only(const colxchg_column *column);
 /* The view of a tensor column, with its strides filled in and no byte offset; NULL for an Arrow
  * column. Order any access through it with colxchg_column_wait. */
 const colxchg_view *colxchg_column_view(const colxchg_column *column);
-/* The producer of the first of its memory that was imported with one; NULL if none was. */
+/* The producer of the column's first buffer that was imported with one; NULL if there is none. */
 const colxchg_producer *colxchg_column_producer(const colxchg_column *column);
 /* The format string and field name of an Arrow column; NULL for a tensor column. */
 const char *colxchg_column_format(const colxchg_column *column);
@@ -343,8 +352,9 @@ colxchg_status colxchg_column_schema(colxchg_column *column, const colxchg_optio
 /* The nulls of the outermost level, as Arrow counts them. Blocks if the number is unknown. */
 colxchg_status colxchg_column_null_count(colxchg_column *column, const colxchg_options *options,
                                          int64_t *out, colxchg_error *error);
-/* The COLXCHG_FLAG_USM_ of each kind of USM that a oneAPI column lies in, as its runtime tells: 0
- * if it has no memory, or is on another device. Fails if that is not memory of its device. */
+/* The COLXCHG_FLAG_USM_ of each kind of USM that a oneAPI column lies in, as the SYCL runtime
+ * reports: 0 if it has no memory, or is on another device. Fails if the memory does not belong to
+ * the column's device. */
 colxchg_status colxchg_column_usm_kinds(const colxchg_column *column, uint64_t *out,
                                         colxchg_error *error);
 /* Makes `options->stream` wait until the column is ready. If `options->device` is the CPU, blocks
@@ -358,43 +368,45 @@ colxchg_status colxchg_column_slice(colxchg_column *column, int64_t start, int64
 /* One chunk, sharing the memory. */
 colxchg_status colxchg_column_chunk(colxchg_column *column, int64_t index, colxchg_column **out,
                                     colxchg_error *error);
-/* A child, sharing its values. That of a struct, a sparse union or a fixed-size list covers the
- * column's rows, and is null wherever its parent is, which may take a new bitmap; where it cannot
- * have one, this blocks to count the parent's nulls. That of any other type is whole, as the
- * parent's offsets address it. */
+/* A child, sharing its values. The child of a struct, a sparse union or a fixed-size list covers
+ * the column's rows, and is null wherever its parent is, which may allocate a validity bitmap. If
+ * the child's type has no such bitmap, this blocks to count the parent's nulls. The child of any
+ * other type is not sliced, so the parent's offsets index it. */
 colxchg_status colxchg_column_child(colxchg_column *column, int64_t index,
                                     const colxchg_options *options, colxchg_column **out,
                                     colxchg_error *error);
 
 enum {
-  /* A new bool tensor, true for each row that is not null. Nulls among the values of a dictionary,
-   * a union or runs count; finding those blocks, since the indices are checked. */
+  /* A new bool tensor, true for each row that is not null. A row of a dictionary, a union or a
+   * run-end encoded array is also null if its value is; finding those blocks, since the indices are
+   * checked. */
   COLXCHG_PART_VALIDITY = 1,
-  /* A new bool tensor of the shape of the column's own, false wherever a fill would go. Blocks to
-   * measure lists. */
+  /* A new bool tensor with the shape of the column's tensor form, false for each null element.
+   * Blocks to check that lists have one length. */
   COLXCHG_PART_MASK = 2,
   /* Where each row of a string, list, map or dense union starts in its values, as stored: length +
-   * 1 entries, or length for a list view or a union. A slice's do not start at 0. */
+   * 1 entries, or length for a list view or a union. The offsets of a slice need not start at 0. */
   COLXCHG_PART_OFFSETS = 3,
   /* The length of each row of a list view. */
   COLXCHG_PART_SIZES = 4,
   /* The bytes of strings (this blocks, to read the last offset); the child of a list; the values of
-   * a dictionary or of runs; the storage of a decimal, an interval or a fixed-size binary. */
+   * a dictionary or of a run-end encoded array; the storage of a decimal, an interval or a
+   * fixed-size binary. */
   COLXCHG_PART_VALUES = 5,
   /* The indices of a dictionary, with their nulls; the type ids of a union. */
   COLXCHG_PART_CODES = 6
 };
 
-/* A COLXCHG_PART_ of a column, as a column. All but the first two share its memory; for them,
- * several chunks are first joined under the copy policy. */
+/* A COLXCHG_PART_ of a column, as a column. All parts but VALIDITY and MASK share its memory, so
+ * several chunks are first concatenated, under the copy policy. */
 colxchg_status colxchg_column_part(colxchg_column *column, int32_t part,
                                    const colxchg_options *options, colxchg_column **out,
                                    colxchg_error *error);
 
-/* The column on `options->device`, in the same form and chunks. It is shared if it can be reached
- * from there and the policy is not "always". Otherwise the span of each buffer that its rows reach,
- * and any dictionary, is copied into one allocation. Blocks to read offsets that lie on a device.
- */
+/* The column on `options->device`, in the same form and chunks. It is shared if that device can
+ * access its memory and the policy is not "always". Otherwise the range of each buffer that its
+ * rows use, and any dictionary, is copied into one allocation. Blocks to read offsets that lie on a
+ * device. */
 colxchg_status colxchg_column_move(colxchg_column *column, const colxchg_options *options,
                                    colxchg_column **out, colxchg_error *error);
 /* The same, in exactly one chunk. Differing dictionaries are merged, which blocks. Offsets, run
@@ -407,8 +419,8 @@ colxchg_status colxchg_column_validate(colxchg_column *column, const colxchg_opt
                                        colxchg_error *error);
 
 /* Text for people, such as "list<int32>" and "[[1, 2], null, ...]", whose wording may change,
- * except that a tensor's type is the name of its dtype. It is terminated, and ends in "..." if
- * `size`, at least 4, cuts it short. */
+ * except that a tensor's type is the name of its dtype. It is NUL-terminated, and ends in "..." if
+ * it is truncated. `size` must be at least 4. */
 colxchg_status colxchg_column_describe_type(const colxchg_column *column, char *out, uint64_t size,
                                             colxchg_error *error);
 /* Only the first few rows are moved to the host, and checked. Blocks. */
@@ -422,21 +434,22 @@ colxchg_status colxchg_column_describe_values(colxchg_column *column,
 colxchg_status colxchg_column_serialize(colxchg_column *column, const colxchg_options *options,
                                         colxchg_column **out_header, colxchg_column **out_data,
                                         colxchg_error *error);
-/* The column again, on the CPU, from two borrowed byte tensors that lie there. Every size is
- * checked and Arrow data is validated, so damage is an error. It shares `data`, which must not
- * change afterwards, if that is aligned to 16 bytes. Then it is moved as by colxchg_column_move. */
+/* Rebuilds a serialized column on the CPU, from two borrowed byte tensors that lie there. Every
+ * size is checked and Arrow data is validated, so corrupt input is an error. It shares `data`,
+ * which must not change afterwards, if that is aligned to 16 bytes. Then it is moved as by
+ * colxchg_column_move. */
 colxchg_status colxchg_column_deserialize(colxchg_column *header, colxchg_column *data,
                                           const colxchg_options *options, colxchg_column **out,
                                           colxchg_error *error);
 
 /* Copies each element of `src` to the same index of `dst`. They have one shape and dtype, and lie
- * on any of the five devices. If they overlap, the result is that of copying through a temporary; a
- * destination that may overlap itself is refused. The call is done with pageable memory when it
- * returns. All else is ordered on the stream, and the caller keeps that memory alive. A copy on one
- * GPU between views that do not overlap can be captured in a graph once its kernel is loaded. A
- * copy between two GPUs goes through the host, and blocks. In device USM, gaps of up to 4 KiB
- * between the elements of `dst` are read and written back, so only colxchg may write there
- * meanwhile. */
+ * on any of the five COLXCHG_DEVICE_ types. If they overlap, the result is that of copying through
+ * a temporary; a destination that may overlap itself is refused. Pageable host memory is no longer
+ * in use when the call returns. Any other memory is accessed asynchronously on the stream, and the
+ * caller keeps it alive until then. A copy on one GPU between views that do not overlap can be
+ * captured in a graph once its kernel is loaded. A copy between two GPUs goes through the host, and
+ * blocks. In device USM, gaps of up to 4 KiB between the elements of `dst` are read and written
+ * back, so only colxchg may write there meanwhile. */
 colxchg_status colxchg_copy(const colxchg_view *dst, const colxchg_view *src,
                             const colxchg_options *options, colxchg_error *error);
 /* Compiles and loads the kernel that colxchg_copy would run between these views on one GPU, and
@@ -449,25 +462,25 @@ colxchg_status colxchg_column_copy(colxchg_column *dst, colxchg_column *src,
                                    const colxchg_options *options, colxchg_error *error);
 
 /* Tables as matrices, and lists as padded rows. The option structs of these calls follow the rules
- * of colxchg_options, and may be NULL. Whatever is not said to be shared is a copy, which the
- * policy "never" refuses. */
+ * of colxchg_options, and may be NULL. A result that is not described as shared is a copy, which
+ * the policy "never" refuses. */
 
 enum { COLXCHG_ROW_MAJOR = 0, COLXCHG_COLUMN_MAJOR = 1 };
 
-/* The losses that a matrix may accept. Rounding to a float needs no leave. */
+/* Lossy conversions that the caller allows. Rounding to a float is always allowed. */
 enum {
   /* A value outside the dtype's range saturates, or becomes infinite. NaN becomes the integer 0. */
   COLXCHG_ALLOW_RANGE = 1,
-  /* A fraction is cut toward zero. */
+  /* A value with a fractional part is truncated toward zero. */
   COLXCHG_ALLOW_FRACTION = 2,
-  /* A temporal value is rounded, although the float cannot tell it from the next of its unit. */
+  /* A temporal value is rounded even if the float is too coarse to resolve one of its units. */
   COLXCHG_ALLOW_TIME = 4,
   /* A value that is not among the given categories counts as null. */
   COLXCHG_ALLOW_UNKNOWN = 8
 };
 
 enum {
-  /* A NaN counts as null: it takes the fill, and is false in the mask. */
+  /* A NaN counts as null: it is replaced by the fill, and is false in the mask. */
   COLXCHG_MATRIX_NAN_IS_NULL = 1
 };
 
@@ -475,22 +488,23 @@ enum {
 typedef struct colxchg_matrix_field {
   int64_t index;              /* among the table's children */
   const colxchg_scalar *fill; /* if NULL, `options->fill` */
-  /* For a dictionary, the value of each code; may be NULL. An empty column of the null type, which
-   * suits a batch of only nulls, leaves numbers as they are and knows no other value. */
+  /* For a dictionary, the value of each code; may be NULL. An empty column of the null type, as
+   * from a batch of only nulls, lets numbers through unchanged and makes every other value
+   * unknown. */
   colxchg_column *categories;
   uint64_t reserved; /* zero */
 } colxchg_matrix_field;
 
 typedef struct colxchg_matrix_options {
   uint32_t size;
-  /* An integer, a float, bfloat16 or bool; zero is that of `into`, or float32. */
+  /* An integer, a float, bfloat16 or bool; all zero means the dtype of `into`, or else float32. */
   colxchg_dtype dtype;
   int32_t order;  /* of a new matrix */
   uint32_t allow; /* COLXCHG_ALLOW_ flags */
   int64_t field_count;
   const colxchg_matrix_field *fields; /* NULL takes every column */
-  /* A writable tensor of the matrix's shape, with any strides, apart from the table's memory. It is
-   * written in place of a new matrix. After a failure its values are unspecified. */
+  /* A writable tensor of the matrix's shape, with any strides, that does not overlap the table's
+   * memory. It is written instead of a new matrix. After a failure its values are unspecified. */
   colxchg_column *into;
   uint64_t flags; /* COLXCHG_MATRIX_ flags */
 } colxchg_matrix_options;
@@ -498,19 +512,20 @@ typedef struct colxchg_matrix_options {
 /* A matrix with a row for each row of `table`, which may also be a single column. It takes
  * integers, floats, bools, decimals, temporal types (in their own unit), dictionaries (of those
  * types by value, of others as codes), and lists of these that have one length, which fill several
- * columns (in the order of their indices, for a tensor). A float dtype gets the nearest value. A
- * null without a fill, or a loss that is not allowed, is an error that names its column and row. On
- * a device, this blocks to read dictionaries, to measure lists, and whenever the types and fills
- * leave such an error possible. */
+ * columns (a tensor's elements in row-major order of their indices). A float dtype gets the nearest
+ * value. A null without a fill, or a loss that is not allowed, is an error that names its column
+ * and row. On a device, this blocks to read dictionaries, to check that lists have one length, and
+ * to check for such errors unless the types and fills rule them out. */
 colxchg_status colxchg_to_matrix(colxchg_column *table, const colxchg_matrix_options *matrix,
                                  const colxchg_options *options, colxchg_column **out,
                                  colxchg_error *error);
-/* A bool matrix of the same shape, false wherever a fill would go. It ignores dtype and fills. */
+/* A bool matrix of the same shape, false for each null element. It ignores dtype and fills. */
 colxchg_status colxchg_to_matrix_mask(colxchg_column *table, const colxchg_matrix_options *matrix,
                                       const colxchg_options *options, colxchg_column **out,
                                       colxchg_error *error);
 /* The value of each code that a matrix gives a dictionary column: the distinct values of its
- * chunks' dictionaries that are not null, by first appearance. They are on the CPU. Blocks. */
+ * chunks' dictionaries that are not null, in order of first appearance. They are on the CPU.
+ * Blocks. */
 colxchg_status colxchg_column_categories(colxchg_column *column, const colxchg_options *options,
                                          colxchg_column **out, colxchg_error *error);
 
@@ -532,9 +547,9 @@ enum { COLXCHG_SIDE_RIGHT = 1, COLXCHG_SIDE_LEFT = 2 };
 
 typedef struct colxchg_padded_options {
   uint32_t size;
-  int32_t side;      /* where the padding goes; zero is the right */
-  int32_t truncate;  /* the side on which a long row loses items; zero refuses such a row */
-  int32_t has_width; /* zero takes the length of the longest row */
+  int32_t side;      /* where the padding goes; zero means COLXCHG_SIDE_RIGHT */
+  int32_t truncate;  /* the side on which a long row is truncated; zero makes it an error */
+  int32_t has_width; /* if zero, the width is the length of the longest row */
   int64_t width;
 } colxchg_padded_options;
 
@@ -548,9 +563,9 @@ colxchg_status colxchg_to_padded(colxchg_column *lists, const colxchg_padded_opt
 colxchg_status colxchg_from_padded(colxchg_column *values, colxchg_column *mask,
                                    const colxchg_options *options, colxchg_column **out,
                                    colxchg_error *error);
-/* The items of such lists end to end, and length + 1 int64 offsets that start at 0. The items of
- * one chunk of lists without nulls are shared, unless they are bools. Nulls are refused without
- * `options->fill`; with it, a null row is empty. Blocks. */
+/* The concatenated items of lists as colxchg_to_padded takes them, and length + 1 int64 offsets
+ * that start at 0. The items of one chunk of lists without nulls are shared, unless they are bools.
+ * Nulls are refused without `options->fill`; with it, a null row is empty. Blocks. */
 colxchg_status colxchg_to_jagged(colxchg_column *lists, const colxchg_options *options,
                                  colxchg_column **out_values, colxchg_column **out_offsets,
                                  colxchg_error *error);
@@ -568,15 +583,14 @@ colxchg_status colxchg_stream_from_column(colxchg_column *column, const colxchg_
                                           colxchg_stream **out, colxchg_error *error);
 /* Takes `source`. A thread reads it and moves its batches to `options->device` on a CUDA stream of
  * its own, at most `depth` ahead of the consumer; so `options->stream` must be NULL. The producer's
- * get_next and the allocator's `allocate` run on that thread. Every release runs on the consumer's,
- * but that of the memory for a move that failed.
- */
+ * get_next and the allocator's `allocate` run on that thread. Releases run on the consumer's
+ * thread, except that the memory of a failed move is freed on the prefetching one. */
 colxchg_status colxchg_stream_prefetch(colxchg_stream *source, int32_t depth,
                                        const colxchg_options *options, colxchg_stream **out,
                                        colxchg_error *error);
 /* The next batch, moved as by colxchg_column_move, or NULL at the end. If the move fails, the batch
- * stays in the stream. A producer's failure is COLXCHG_STREAM_FAILED, with its text, from then on.
- */
+ * stays in the stream. Once the producer has failed, every call gives COLXCHG_STREAM_FAILED with
+ * its message. */
 colxchg_status colxchg_stream_next(colxchg_stream *stream, const colxchg_options *options,
                                    colxchg_column **out, colxchg_error *error);
 /* All remaining batches, as the chunks of one column. After a failure or an interrupt, those that
@@ -599,8 +613,8 @@ colxchg_status colxchg_stream_to_arrow_device(colxchg_stream *stream,
                                               struct ArrowDeviceArrayStream *out,
                                               colxchg_error *error);
 /* Accepts NULL. A prefetching stream first waits for the batch that its thread is reading. If that
- * wait is interrupted, or the stream is released from within its producer, it ends on that thread
- * after the batch. */
+ * wait is interrupted, or the stream is released from within its producer, that thread releases it
+ * once the batch is read. */
 void colxchg_stream_release(colxchg_stream *stream);
 
 /* A column flattened into one table on its device, for compiled functions. <colxchg/lookup.h> has
@@ -609,10 +623,10 @@ typedef struct colxchg_lookup colxchg_lookup;
 struct colxchg_node_table;
 struct colxchg_node;
 
-/* The lookup of the column's Arrow form, which is shared, moved or joined as for an Arrow export.
- * A tensor is made row-major. Unions, runs, decimals, intervals and Arrow's permuted tensors are
- * refused. The table is ready in the order of `options->stream`. Blocks to read the buffer sizes of
- * string views that lie on a device. */
+/* The lookup of the column's Arrow form, which is shared, moved or concatenated as for an Arrow
+ * export. A tensor is made row-major. Unions, run-end encoded arrays, decimals, intervals and
+ * Arrow's permuted tensors are refused. The table is ready for work queued on `options->stream`.
+ * Blocks to read the buffer sizes of string views that lie on a device. */
 colxchg_status colxchg_lookup_from_column(colxchg_column *column, const colxchg_options *options,
                                           colxchg_lookup **out, colxchg_error *error);
 /* The table, at an address on the column's device; NULL for NULL. */
@@ -624,36 +638,38 @@ const struct colxchg_node *colxchg_lookup_node(const colxchg_lookup *lookup, int
 /* colxchg_column_wait, for the table and its column. */
 colxchg_status colxchg_lookup_wait(colxchg_lookup *lookup, const colxchg_options *options,
                                    colxchg_error *error);
-/* Keeps the table and its column alive, and colxchg's own writes back, until the work now queued on
- * `options->stream` is done. Call it after launching a kernel that reads the table. On oneAPI it
- * blocks until then. */
+/* Keeps the table and its column alive, and delays colxchg's own writes to the column, until the
+ * work now queued on `options->stream` is done. Call it after launching a kernel that reads the
+ * table. On oneAPI it blocks until then. */
 colxchg_status colxchg_lookup_hold(colxchg_lookup *lookup, const colxchg_options *options,
                                    colxchg_error *error);
 /* An Arrow column with the lookup's length and device, of bool, an integer, float32 or float64. The
- * caller fills its values (bits, for bool) and its validity bitmap, in the order of
- * `options->stream`, and waits for that before it uses the column. Both are padded to 64 bytes. */
+ * caller fills its values (bits, for bool) and its validity bitmapwith work on `options->stream`,
+ * and waits for that work before it uses the column. Both are padded to 64 bytes. */
 colxchg_status colxchg_lookup_allocate(const colxchg_lookup *lookup, colxchg_dtype dtype,
                                        const colxchg_options *options, colxchg_column **out,
                                        void **out_values, void **out_validity,
                                        colxchg_error *error);
 /* Accepts NULL. Kernels that read the table must be done, or covered by colxchg_lookup_hold. */
 void colxchg_lookup_release(colxchg_lookup *lookup);
-/* Compiles the CUDA C `source` through the kernel cache, after <colxchg/lookup.h>, and calls its
+/* Compiles the CUDA C `source` through the kernel cache, with <colxchg/lookup.h> included first,
+ * and calls its
  *
  *   COLXCHG_FUNCTION bool map_row(colxchg_item row, T *out)
  *
  * for each row. T is the C type of `dtype`, as for colxchg_lookup_allocate, and false makes a null.
  * The column lies on a GPU, or `options->device` names one; the result lies there too, in the same
  * chunks. A compile error is COLXCHG_INVALID with the start of NVRTC's log, and so is an accessor's
- * fault, with its first row. Blocks to learn of faults. */
+ * fault, with its first row. Blocks to check for faults. */
 colxchg_status colxchg_column_map_rows(colxchg_column *column, const char *source,
                                        colxchg_dtype dtype, const colxchg_options *options,
                                        colxchg_column **out, colxchg_error *error);
 
 /* The number of devices of a type. If there is none, the call fails and says what is missing. */
 colxchg_status colxchg_device_count(int32_t type, int32_t *out, colxchg_error *error);
-/* Blocks until colxchg's queued work is done, runs the releases that waited for it, and returns
- * unused memory to the driver and the system. Do not call it while a graph is being captured. */
+/* Blocks until colxchg's queued work is done, runs the releases that were deferred until then, and
+ * returns unused memory to the driver and the system. Do not call it while a graph is being
+ * captured. */
 colxchg_status colxchg_trim(colxchg_error *error);
 /* The most threads that one host copy uses, the caller's included. 0 restores the default: the
  * variable COLXCHG_THREADS, else the number of CPUs that the process may run on, within the CPU
@@ -668,11 +684,11 @@ typedef struct colxchg_interrupt {
 } colxchg_interrupt;
 
 /* Sets the calling thread's interrupt, which is borrowed and may be NULL, and returns the previous
- * one. It is asked every 20 ms while a call waits for a GPU or for a prefetching thread, between
- * the batches of a collection, and when a stream's producer returns EINTR. If it answers yes, the
- * call fails with COLXCHG_INTERRUPTED (EINTR in an exported stream), and can be made again. What it
- * has queued goes on; only an import and colxchg_copy, whose memory is the caller's, wait for that.
- */
+ * one. It is polled every 20 ms while a call waits for a GPU or for a prefetching thread, between
+ * the batches of colxchg_stream_collect, and when a stream's producer returns EINTR. If it returns
+ * non-zero, the call fails with COLXCHG_INTERRUPTED (EINTR in an exported stream), and can be made
+ * again. Device work that the call has already queued keeps running. Only an import and
+ * colxchg_copy, which use the caller's memory, wait for that work before they return. */
 const colxchg_interrupt *colxchg_set_interrupt(const colxchg_interrupt *interrupt);
 
 /* Loads NVRTC and gives its version as major * 1000 + minor. If it cannot be found, the call fails
@@ -688,11 +704,11 @@ enum {
   COLXCHG_COUNTER_MEMORY_HITS = 1, /* kernels found in memory */
   COLXCHG_COUNTER_DISK_HITS = 2,   /* kernels read from the cache folder */
   COLXCHG_COUNTER_LAUNCHES = 3,
-  COLXCHG_COUNTER_TRANSFERS = 4,     /* plain copies queued on a device */
+  COLXCHG_COUNTER_TRANSFERS = 4,     /* memcpy operations queued on a device */
   COLXCHG_COUNTER_ALLOCATIONS = 5,   /* blocks allocated for results */
   COLXCHG_COUNTER_LIVE_BYTES = 6,    /* in results and temporaries that are not yet released */
   COLXCHG_COUNTER_HELD_BYTES = 7,    /* of CUDA memory: live, or released but not yet given back */
-  COLXCHG_COUNTER_ENDING_STREAMS = 8 /* released, and left for their prefetching threads to end */
+  COLXCHG_COUNTER_ENDING_STREAMS = 8 /* released, but their prefetching threads still run */
 };
 
 /* A COLXCHG_COUNTER_ of this process; -1 for an unknown one. */

@@ -1,8 +1,8 @@
 /* The layout of a lookup's table, and accessors over it, for C99, C++, nvcc and NVRTC.
  *
- * No accessor reads outside the column's buffers. One that cannot answer stores a COLXCHG_FAULT_ in
- * the caller's fault word, unless an earlier one is there, and gives zero, an empty range or a null
- * item. So a function may run to its end, and its caller looks at the word once.
+ * No accessor reads outside the column's buffers. One that fails stores a COLXCHG_FAULT_ in the
+ * caller's fault word, unless it already holds a fault, and gives zero, an empty range or a null
+ * item. So a function may run to its end, and its caller checks the word once, afterwards.
  *
  * Names that start with colxchg_detail_ serve the accessors, and may change. */
 #ifndef COLXCHG_LOOKUP_H
@@ -23,7 +23,7 @@ typedef unsigned long long uint64_t;
 #include <string.h>
 #endif
 
-/* Marks a function that is compiled for wherever this header is. */
+/* Declares an inline function for the host, the device or both, as the compiler allows. */
 #if defined __CUDACC_RTC__
 #define COLXCHG_FUNCTION static __device__ inline
 #elif defined __CUDACC__ && defined __cplusplus
@@ -32,8 +32,7 @@ typedef unsigned long long uint64_t;
 #define COLXCHG_FUNCTION static inline
 #endif
 
-/* colxchg_lookup_from_column gives this layout in every release. Another would have to be asked
- * for. */
+/* colxchg_lookup_from_column gives this layout in every release. A new layout would be opt-in. */
 enum { COLXCHG_LOOKUP_VERSION = 1 };
 
 /* What a node's `values`, `extra`, `width` and `limit` mean. */
@@ -44,10 +43,10 @@ enum {
   COLXCHG_NODE_UINT = 3,        /* the same, unsigned */
   COLXCHG_NODE_FLOAT = 4,       /* the same, in IEEE 754 */
   COLXCHG_NODE_FIXED_BYTES = 5, /* `width` bytes for each slot */
-  COLXCHG_NODE_BYTES = 6, /* offsets of `width` bytes into `extra`; entry `limit` is its size */
-  COLXCHG_NODE_BYTES_VIEW = 7, /* Arrow's views; `extra` is `limit` of colxchg_bytes */
+  COLXCHG_NODE_BYTES = 6, /* offsets of `width` bytes into `extra`; offsets[limit] is its size */
+  COLXCHG_NODE_BYTES_VIEW = 7, /* Arrow's views; `extra` is colxchg_bytes[limit] */
   COLXCHG_NODE_LIST = 8, /* offsets of `width` bytes into a child of `limit` slots; a map too */
-  COLXCHG_NODE_LIST_VIEW = 9,   /* the same as starts, with the sizes in `extra` */
+  COLXCHG_NODE_LIST_VIEW = 9,   /* as LIST, with each row's size in `extra` */
   COLXCHG_NODE_FIXED_LIST = 10, /* slot i is `width` slots of the child, from i * width */
   COLXCHG_NODE_STRUCT = 11,     /* slot i is slot i of each child */
   COLXCHG_NODE_DICTIONARY = 12  /* indices of `width` bytes, below `limit` when read as unsigned */
@@ -58,7 +57,7 @@ enum {
   COLXCHG_FAULT_INDEX = 1,   /* an index is out of range */
   COLXCHG_FAULT_CORRUPT = 2, /* an offset, a size or a dictionary index points outside its values */
   COLXCHG_FAULT_NULL = 3,    /* a null was read as a value */
-  COLXCHG_FAULT_TYPE = 4,    /* the accessor does not suit the node */
+  COLXCHG_FAULT_TYPE = 4,    /* the accessor is for another type than the node's */
   COLXCHG_FAULT_VERSION = 5  /* the table has another layout than this header */
 };
 
@@ -72,7 +71,7 @@ typedef struct colxchg_node {
   int64_t length;
   int64_t limit;
   int32_t width;
-  int32_t child; /* how many nodes on its first child lies; the others follow that one */
+  int32_t child; /* its children are consecutive nodes, starting at this node + `child` */
   int32_t child_count;
   int16_t kind;
   int16_t nullable; /* as the schema says */
@@ -85,7 +84,7 @@ typedef struct colxchg_node_table {
   colxchg_node root;
 } colxchg_node_table;
 
-/* One slot of a node, or a null that has none if `slot` is negative. */
+/* One slot of a node, or, if `slot` is negative, a null with no storage. */
 typedef struct colxchg_item {
   const colxchg_node *node;
   int32_t *fault;
@@ -163,20 +162,20 @@ COLXCHG_FUNCTION colxchg_range colxchg_slice(colxchg_range range, int64_t start,
   return range;
 }
 
-/* A dictionary's values may hold more nulls, which show after colxchg_decode. */
+/* A dictionary's values may be null too; test those after colxchg_decode. */
 COLXCHG_FUNCTION bool colxchg_is_null(colxchg_item item) {
   const colxchg_node *node = item.node;
   return item.slot < 0 || node->kind == COLXCHG_NODE_NULL ||
          (node->validity && !colxchg_detail_bit(node->validity, node->first_bit + item.slot));
 }
 
-/* Whether the item has a value, in a node that `suits` the accessor; a fault if not. */
+/* Records a fault and returns false if the item is null, or its type check `suits` failed. */
 COLXCHG_FUNCTION bool colxchg_detail_readable(colxchg_item item, bool suits) {
   return colxchg_detail_require(suits, item.fault, COLXCHG_FAULT_TYPE) &&
          colxchg_detail_require(!colxchg_is_null(item), item.fault, COLXCHG_FAULT_NULL);
 }
 
-/* A field of a struct, by its position. That of a null struct is null. */
+/* A field of a struct, by its position. Each field of a null struct is null. */
 COLXCHG_FUNCTION colxchg_item colxchg_field(colxchg_item item, int32_t index) {
   const colxchg_node *node = item.node;
   colxchg_item field = {node, item.fault, -1};
@@ -189,7 +188,7 @@ COLXCHG_FUNCTION colxchg_item colxchg_field(colxchg_item item, int32_t index) {
   return field;
 }
 
-/* The value that a dictionary's index names. That of a null index is null. */
+/* The dictionary value that the item's index refers to. A null index gives a null. */
 COLXCHG_FUNCTION colxchg_item colxchg_decode(colxchg_item item) {
   const colxchg_node *node = item.node;
   colxchg_item value = {node, item.fault, -1};
@@ -234,7 +233,7 @@ COLXCHG_FUNCTION colxchg_range colxchg_list(colxchg_item item) {
   return items;
 }
 
-/* The bytes of a string or a binary of any kind. They are not terminated. */
+/* The bytes of a string or a binary of any kind. They are not NUL-terminated. */
 COLXCHG_FUNCTION colxchg_bytes colxchg_string(colxchg_item item) {
   const colxchg_node *node = item.node;
   colxchg_bytes found = {0, 0}, buffer = {node->values, 0};

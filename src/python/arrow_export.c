@@ -101,7 +101,7 @@ PyObject *handle_export_array(PyObject *self, PyObject *args) {
       Py_BuildValue("NN", capsule_new(CAPSULE_SCHEMA, &schema),
                     capsule_new(device ? CAPSULE_DEVICE_ARRAY : CAPSULE_ARRAY, &array));
   if (!pair) return NULL;
-  /* The GIL is kept for a first try that neither copies nor counts. */
+  /* The GIL is kept for a first attempt that neither copies nor counts nulls. */
   colxchg_status status = COLXCHG_WOULD_COPY;
   colxchg_options sharing = call.options;
   sharing.copy = COLXCHG_COPY_NEVER;

@@ -34,7 +34,7 @@ extern struct names {
   PyObject *worker_module;
 } names;
 
-/* What the package supplies: the parts that are better said in Python. */
+/* The callbacks that the package implements in Python. */
 extern struct package {
   PyObject *parse_device, *parse_stream, *import_interface, *import_array, *import_table;
   PyObject *current_stream, *will_write;
@@ -61,8 +61,8 @@ extern PyTypeObject *handle_type;
 bool handle_init(PyObject *module);
 /* Takes `column`, even on failure. The result has the export options of `like`, if given. */
 PyObject *handle_wrap(colxchg_column *column, const struct handle *like);
-/* handle_wrap in two steps, for a call that takes its input: nothing can fail after it has.
- * Without a column, `handle_fill` drops the handle and gives NULL. */
+/* handle_wrap in two steps, for a call that takes ownership of its input, after which nothing may
+ * fail. Without a column, `handle_fill` drops the handle and gives NULL. */
 struct handle *handle_reserve(void);
 PyObject *handle_fill(struct handle *handle, colxchg_column *column);
 /* NULL, with no exception, if the object is not a column. */
@@ -74,7 +74,7 @@ struct call {
   colxchg_options options;
   colxchg_scalar fill;
   bool has_stream;
-  bool has_named_stream; /* by the caller, who thus answers for a producer that names none */
+  bool has_named_stream; /* the caller passed it, so it also serves a producer that has none */
   PyObject *sycl_queue;  /* the stream, if it is one of dpctl's queues; borrowed */
   colxchg_error error;
 };
@@ -85,7 +85,7 @@ bool call_begin(struct call *call, const struct handle *source, PyObject *device
 bool call_set_stream(struct call *call, PyObject *stream);
 /* Raises the exception for a status, unless a callback has raised one, and returns NULL. */
 PyObject *call_fail(const colxchg_error *error, colxchg_status status);
-/* The same with one type of exception for every status but a lack of memory. */
+/* The same with one type of exception for every status but COLXCHG_OUT_OF_MEMORY. */
 PyObject *call_fail_as(PyObject *type, const colxchg_error *error, colxchg_status status);
 /* The column as handle_wrap gives it, or the failure. */
 PyObject *call_finish(const struct call *call, colxchg_status status, colxchg_column *column,
@@ -98,13 +98,13 @@ bool parse_keywords(const char *function, PyObject *const *args, Py_ssize_t coun
 PyObject *text_object(const char *text);
 /* Sets `out` to the attribute, or to NULL if there is none. */
 bool find_attribute(PyObject *object, PyObject *name, PyObject **out);
-/* Unlike PyObject_HasAttr, this does not take a lack of memory for a "no". */
+/* Unlike PyObject_HasAttr, this does not swallow a MemoryError. */
 bool has_attribute(PyObject *object, PyObject *name, bool *out);
 PyObject *call_method(PyObject *object, PyObject *name);
 PyObject *refuse_type(PyObject *object, const char *wanted);
 
-/* A call into the library without the GIL. Its waits run Python's signal handlers, and what they or
- * its callbacks raise is kept until it returns. */
+/* A pause is a call into the library with the GIL released. Its waits run Python's signal handlers,
+ * and what they or its callbacks raise is kept until it returns. */
 struct pause {
   PyThreadState *thread; /* NULL if the GIL was not held */
   PyGILState_STATE state;
@@ -117,7 +117,7 @@ struct pause {
   PyObject *raised;
 };
 
-/* `pause_end` sets the exception that was kept, so the call's status is a failure then. */
+/* `pause_end` sets the exception that was kept, if any; the call has then failed. */
 void pause_begin(struct pause *pause);
 void pause_end(struct pause *pause);
 /* The same for a consumer's call, with or without the GIL. The exception is raised as soon as the
@@ -127,7 +127,7 @@ void pause_end_foreign(struct pause *pause);
 /* In a callback, with the GIL: moves the exception that is set to the thread's pause. False, with
  * the exception left, if there is no pause. */
 bool pause_keep_exception(void);
-/* Takes the exception that is set, and has it raised when Python code next runs. */
+/* Takes the exception that is set, and schedules it to be raised when Python code next runs. */
 void raise_later(void);
 void pause_init(void);
 
@@ -141,7 +141,7 @@ void pause_init(void);
   } while (0)
 #define WITHOUT_GIL(statement) WITHOUT_GIL_IF(true, statement)
 
-/* A producer's release may run Python code, which must not see an exception under way. */
+/* A producer's release may run Python code, which must not see a pending exception. */
 #define KEEPING_EXCEPTION(statement)                                                               \
   do {                                                                                             \
     PyObject *type_ = NULL, *value_ = NULL, *trace_ = NULL;                                        \
@@ -157,26 +157,27 @@ struct producer {
   bool has_dlpack, has_interface;
   bool is_masked;    /* as numpy.ma, whose export drops the mask */
   bool is_numpy;     /* takes no stream, so its device need not be asked for */
-  bool is_time;      /* a scalar of NumPy, whose buffer is bare bytes */
-  bool is_lazy;      /* as PyTorch: a tensor may be negated, conjugated or tracked by a flag */
+  bool is_time;      /* a NumPy time scalar, whose buffer has no dtype */
+  bool is_lazy;      /* as PyTorch: tensors have neg, conj and requires_grad flags */
   bool is_immutable; /* as JAX, which never writes to an array again */
 };
 
 bool producer_find(PyObject *type, struct producer *out);
-/* Has the call's next import tie its memory to `tensor`, through `storage`. That import must take a
- * reference for it, and clear `options.producer`. */
+/* Makes `tensor` the colxchg_producer of the call's next import; `storage` holds that struct. That
+ * import must take a reference for it, and clear `options.producer`. */
 void producer_tie(struct call *call, PyObject *tensor, const struct producer *producer,
                   colxchg_producer *storage);
-/* Unless it has one, gives the call the stream on which the tensor's library now works. */
+/* If the call has no stream, gives it the current stream of the tensor's library. */
 bool call_follow_tensor(struct call *call, PyObject *tensor, int32_t gpu);
 /* The same for the tensor whose memory a column shares, if the call runs on its GPU. */
 bool call_follow(struct call *call, const colxchg_column *column);
-/* The destination's stream comes first, and its device decides whether the source's can serve. */
+/* Prefers the destination's stream. The source's is used only if it suits the destination's
+ * device. */
 bool call_follow_both(struct call *call, const colxchg_column *dst, const colxchg_column *src);
 /* Blocks until a write is done. That is promised for a foreign destination when neither the caller
  * nor the destination's exchange table has named a stream. */
 colxchg_status call_complete_write(struct call *call, PyObject *object, colxchg_column *written);
-/* Gives back a reference, on any thread. Once the interpreter has ended, its objects are left. */
+/* Drops a reference, on any thread. After the interpreter has finalised, the object is leaked. */
 void release_object(void *object);
 
 bool tensor_import_init(PyObject *module);
@@ -193,7 +194,8 @@ PyObject *handle_dlpack(PyObject *self, PyObject *const *args, Py_ssize_t count,
 bool arrow_import_init(PyObject *module);
 /* NULL, with no exception, wherever the capsules must be used. */
 colxchg_column *pyarrow_import_numbers(PyObject *object, const struct call *call);
-/* The stream of a capsule, or of an object that offers one. Any other is told what is `wanted`. */
+/* The stream of a capsule, or of an object that offers one. Otherwise raises a TypeError that says
+ * what is `wanted`. */
 colxchg_stream *arrow_open_stream(PyObject *object, const char *wanted);
 
 enum capsule_kind {
@@ -213,14 +215,13 @@ PyObject *handle_export_array(PyObject *self, PyObject *args);
 /* The type in a live schema capsule of ours, as nested pairs of a format and its branches. */
 PyObject *schema_outline(PyObject *module, PyObject *capsule);
 
-/* The fields of the record that a schema capsule describes; None where that cannot be told. */
+/* The number of fields of the struct that a schema capsule describes; None if that is unknown. */
 PyObject *schema_field_count(PyObject *module, PyObject *capsule);
-/* What tells a table's columns that were pandas' index: its metadata, and their usual names. */
+/* The signs that columns were a pandas index: the schema's metadata, and pandas' default names. */
 PyObject *schema_pandas_index(PyObject *module, PyObject *capsule);
 
 bool reader_init(PyObject *module);
-/* Raises the failure of a stream. A producer that Ctrl-C has stopped can only say so in its text.
- */
+/* Raises the failure of a stream. A producer can report Ctrl-C only in its error message. */
 PyObject *stream_fail(const colxchg_error *error, colxchg_status status);
 PyObject *iterator_export(PyObject *module, PyObject *args);
 void stream_guard_init(void);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The last reference may go on any thread. Once the interpreter has ended, its objects are left. */
+/* This may run on any thread. After the interpreter has finalised, the buffer is leaked. */
 static void release_buffer(void *context) {
   if (Py_IsInitialized()) {
     const PyGILState_STATE state = PyGILState_Ensure();
@@ -105,7 +105,7 @@ static PyObject *from_address(PyObject *Py_UNUSED(module), PyObject *args) {
   colxchg_producer tie;
   const struct producer producer = {.has_interface = true};
   if (view.device.type != COLXCHG_DEVICE_CPU) producer_tie(&call, owner, &producer, &tie);
-  /* The memory's own reference outlasts every use of the tie. */
+  /* The memory already holds a reference to `owner`, so the producer needs none of its own. */
   tie.release = NULL;
   Py_INCREF(owner);
   WITHOUT_GIL(status = colxchg_from_view(&view, release_object, owner, &call.options, &column,

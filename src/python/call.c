@@ -94,7 +94,7 @@ bool call_set_stream(struct call *call, PyObject *stream) {
   return !PyErr_Occurred();
 }
 
-/* A number that no double holds, with the side of its nearest on which it lies. */
+/* A number that no double holds exactly: the nearest double, and the sign of the error. */
 static bool read_inexact(PyObject *fill, colxchg_scalar *out) {
   PyObject *nearest = PyNumber_Float(fill);
   const int is_above = nearest ? PyObject_RichCompareBool(fill, nearest, Py_GT) : -1;

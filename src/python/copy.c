@@ -28,7 +28,7 @@ static colxchg_status run(colxchg_column *dst, colxchg_column *src, enum mode mo
   if (mode == TRACKED) return colxchg_column_copy(dst, src, &call->options, &call->error);
   const colxchg_status status = (mode == PREPARE ? colxchg_copy_prepare : colxchg_copy)(
       colxchg_column_view(dst), colxchg_column_view(src), &call->options, &call->error);
-  /* A view has no producer for the library to tell. */
+  /* The library got only a view, so the producer is notified of the write here. */
   const colxchg_producer *producer = colxchg_column_producer(dst);
   if (status || mode == PREPARE || !producer || !producer->will_write) return status;
   return producer->will_write(producer->context);
@@ -56,7 +56,8 @@ static PyObject *copy(PyObject *Py_UNUSED(module), PyObject *args) {
   if (!PyArg_ParseTuple(args, "OOOi", &to, &from, &stream, &mode) ||
       !call_begin(&call, NULL, NULL, NULL, stream))
     return NULL;
-  /* A write into a copy of the destination would be lost, and an untracked copy outlived. */
+  /* Importing must not copy the destination, or the write would be lost. Nor may it copy an
+   * untracked source, since nothing would keep that temporary alive. */
   if (!import_operand(to, Py_False, &call, (enum mode)mode, &dst)) return NULL;
   if (import_operand(from, mode == UNTRACKED ? Py_False : NULL, &call, (enum mode)mode, &src)) {
     result = copy_operands(&dst, &src, (enum mode)mode, to, &call);

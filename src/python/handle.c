@@ -122,7 +122,7 @@ static PyObject *find_child(PyObject *self, PyObject *args) {
   return status ? call_fail_as(PyExc_KeyError, &error, status) : PyLong_FromLongLong(index);
 }
 
-/* A child and a part are chosen by a number; a move and a join take a device. */
+/* A child and a part are chosen by a number; a move and a concatenation take a device. */
 enum derivation { CHILD, PART, MOVE, JOIN };
 
 static colxchg_status run_derivation(enum derivation kind, colxchg_column *column, int64_t number,

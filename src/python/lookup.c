@@ -71,7 +71,7 @@ static PyObject *type(PyObject *Py_UNUSED(module), PyObject *args) {
   return made;
 }
 
-/* What stands for a node among a view's `bitmaps`. The later nodes have one bit between them. */
+/* A node's bit in a view's `bitmaps` mask. All nodes from SHARED_BIT on share one bit. */
 static long long node_bit(int64_t node) {
   enum { SHARED_BIT = 62 };
   return 1LL << (node >= 0 && node < SHARED_BIT ? node : SHARED_BIT);

@@ -119,7 +119,7 @@ static PyObject *finish_pair(const struct call *call, colxchg_status status,
   return NULL;
 }
 
-/* Without the choices of padding, the result is jagged. */
+/* Without the padding arguments, the result is jagged. */
 static PyObject *convert_lists(PyObject *Py_UNUSED(module), PyObject *args) {
   PyObject *lists = NULL, *device = NULL, *stream = NULL;
   colxchg_padded_options padded = {.size = sizeof padded};

@@ -5,8 +5,8 @@
 
 static _Thread_local struct pause *current;
 
-/* PyGILState_Check is outside the stable ABI. It may answer "yes" wrongly, and never "no"; and
- * without it, taking the GIL is the only way to be sure of dropping it. */
+/* PyGILState_Check is outside the stable ABI. It has false positives but no false negatives.
+ * Without it, the GIL must first be acquired so that it can safely be released. */
 static int (*may_hold_gil)(void);
 
 void pause_init(void) { may_hold_gil = (int (*)(void))dlsym(RTLD_DEFAULT, "PyGILState_Check"); }
@@ -94,7 +94,8 @@ void pause_end(struct pause *pause) {
 void pause_begin_foreign(struct pause *pause) {
   *pause = (struct pause){.is_foreign = true};
   if (!Py_IsInitialized()) return;
-  /* A thread that Python does not know gets no signal, and a call of our own has its pause. */
+  /* A thread that Python does not know gets no signal, and a call from colxchg is already in a
+   * pause. */
   if (!current && PyGILState_GetThisThreadState()) enter(pause);
   if (may_hold_gil && !may_hold_gil()) return;
   pause->state = PyGILState_Ensure();

@@ -71,7 +71,7 @@ static bool ask_stream(PyObject *tensor, int32_t gpu, bool *out_known, void **ou
   return !PyErr_Occurred();
 }
 
-/* A caller in C has no pause to raise it from. */
+/* If the library was called from C, no Python call can raise the exception, so it is printed. */
 static colxchg_status fail_callback(PyObject *tensor) {
   if (!pause_keep_exception()) PyErr_WriteUnraisable(tensor);
   return COLXCHG_INTERRUPTED;
@@ -118,7 +118,7 @@ bool call_follow_tensor(struct call *call, PyObject *tensor, int32_t gpu) {
 
 bool call_follow(struct call *call, const colxchg_column *column) {
   const colxchg_device from = colxchg_column_device(column), to = call->options.device;
-  /* Between two GPUs the work is the destination's, which the source's stream cannot run. */
+  /* A copy between two GPUs runs on the destination, so it cannot use the source's stream. */
   if (call->has_stream || from.type != COLXCHG_DEVICE_CUDA || to.type == COLXCHG_DEVICE_ONEAPI ||
       (to.type == COLXCHG_DEVICE_CUDA && to.id != from.id))
     return true;

@@ -1,6 +1,5 @@
-/* A shorter way in for PyArrow's arrays of plain numbers. Their class says all that their schema
- * would, and PyArrow takes longer to put the two structs in capsules than colxchg to import them.
- */
+/* A fast import of PyArrow's numeric arrays. Their class determines their schema, and PyArrow takes
+ * longer to put the two structs in capsules than colxchg to import them. */
 #include "binding.h"
 
 static struct number_class {

@@ -69,7 +69,7 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(
   return self;
 }
 
-/* After Ctrl-C, a thread that is still in its producer is left to end the stream. */
+/* After Ctrl-C, a thread that is still in its producer releases the stream later by itself. */
 static bool release(struct reader *reader, bool is_impatient) {
   colxchg_stream *stream = reader->stream;
   struct pause pause;
@@ -106,7 +106,7 @@ static colxchg_column *unless_interrupted(struct reader *reader, colxchg_column 
   const colxchg_status status = colxchg_stream_unread(reader->stream, batches, &error);
   KEEPING_EXCEPTION(colxchg_column_release(batches));
   if (!status) return NULL;
-  /* A stream that has lost batches must not be read on. */
+  /* A stream that has lost batches is closed, so that the gap cannot go unnoticed. */
   PyErr_Clear();
   if (release(reader, true)) call_fail(&error, status);
   return NULL;

@@ -22,7 +22,7 @@ PyObject *schema_field_count(PyObject *Py_UNUSED(module), PyObject *capsule) {
   const char *name = capsule_names[CAPSULE_SCHEMA];
   const struct ArrowSchema *schema =
       PyCapsule_IsValid(capsule, name) ? PyCapsule_GetPointer(capsule, name) : NULL;
-  /* A dictionary or runs may encode a record. */
+  /* A dictionary or a run-end encoded array may hold a struct. */
   if (!schema || !schema->release || !schema->format || schema->dictionary ||
       strcmp(schema->format, "+r") == 0)
     return none();

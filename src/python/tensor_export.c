@@ -7,7 +7,8 @@ static colxchg_status export_once(colxchg_column *column, const colxchg_options 
                 : colxchg_to_dlpack_v1(column, options, (DLManagedTensorVersioned **)out, error);
 }
 
-/* Whether the policy "never" is quick to answer, and shares only what "if needed" would. */
+/* Whether an export under COLXCHG_COPY_NEVER returns quickly, and shares only what
+ * COLXCHG_COPY_IF_NEEDED would share. */
 static bool is_quick_to_try(const colxchg_column *column) {
   const colxchg_view *view = colxchg_column_view(column);
   const char *format = colxchg_column_format(column);
@@ -60,7 +61,7 @@ static void *export_for_consumer(colxchg_column *column, struct call *call, bool
       WITHOUT_GIL(status = wait_on_host(tensor, &call->error));
     if (status) delete_tensor(out, legacy);
   }
-  /* The protocol has one exception for a device that cannot be served. */
+  /* DLPack specifies BufferError for any device that cannot be exported to. */
   if (status) call_fail(&call->error, status == COLXCHG_UNAVAILABLE ? COLXCHG_UNSUPPORTED : status);
   return status ? NULL : out;
 }

@@ -81,7 +81,7 @@ static colxchg_column *after_own_queue(PyObject *object, PyObject *capsule,
   bool good = (call->options.flags & COLXCHG_FLAG_NO_SYNC) ||
               find_attribute(object, names.sycl_queue, &queue);
   if (queue && call->has_stream) {
-    /* The call's one stream is CUDA's. */
+    /* The call already has a CUDA stream, so the host waits for the queue. */
     PyObject *result = call_method(queue, names.wait);
     good = result;
     Py_XDECREF(result);
@@ -139,8 +139,8 @@ static bool needs_stream(const colxchg_column *column, const struct call *call) 
          colxchg_column_view(column) && colxchg_column_device(column).type != COLXCHG_DEVICE_CPU;
 }
 
-/* A table never synchronises, so its tensor is ready on the producer's current stream. On any
- * device but the CPU and CUDA, __dlpack__ orders the streams, or says what is wrong. */
+/* An exchange table never synchronises, so its tensor is ready on the producer's current stream. On
+ * any device but the CPU and CUDA, __dlpack__ orders the streams, or says what is wrong. */
 static colxchg_column *from_table(PyObject *object, const struct producer *producer,
                                   struct call *call) {
   const DLPackExchangeAPI *table = producer->table;
@@ -177,7 +177,7 @@ static int is_true(PyObject *result) {
   return truth;
 }
 
-/* The tensor with its flags applied to its values, since DLPack would drop them. */
+/* The tensor with any lazy negation or conjugation applied, since DLPack would drop those. */
 static PyObject *resolve(PyObject *object, const struct call *call) {
   const int tracked = is_true(PyObject_GetAttr(object, names.requires_grad));
   if (tracked > 0)
@@ -220,13 +220,13 @@ static colxchg_column *from_column(colxchg_column *source, struct call *call) {
   const DLDeviceType type = ((DLManagedTensorVersioned *)tensor)->dl_tensor.device.device_type;
   /* A CUDA stream may have made the tensor, which on oneAPI is complete by now. */
   if (type == kDLOneAPI && !call->sycl_queue) call->options.stream = NULL;
-  /* On CUDA the library knows its own tensor, and when that is ready. */
+  /* On CUDA the library recognises its own export, and keeps that column's ready event. */
   if (type == kDLCUDA) call->options.flags |= COLXCHG_FLAG_NO_SYNC;
   return take_or_delete(tensor, call);
 }
 
-/* A destination must stay the column that it is, to learn of a write; other imports may start
- * afresh. */
+/* The destination of a copy must remain the same column, so that the write updates its ready event.
+ * Other imports may make a new column. */
 static colxchg_column *from_column_afresh(colxchg_column *source, struct call *call) {
   if (!needs_stream(source, call)) return from_column(source, call);
   colxchg_column_retain(source);

@@ -1,4 +1,4 @@
-"""The spellings of devices, streams and export options."""
+"""Parses the arguments that name dtypes, devices, streams and export options."""
 
 from __future__ import annotations
 
@@ -114,7 +114,7 @@ def parse_any_stream(stream: Any) -> tuple[int, int]:
 
 
 def parse_fill(fill: Any) -> Fill | None:
-    """Bytes, an integer of 64 bits, a float, or, as it is, a number that neither of those holds."""
+    """Bytes, a 64-bit integer or a float. A number that neither holds exactly is left unchanged."""
     if fill is None or type(fill) in (bytes, float):
         return fill  # type: ignore[no-any-return]
     if getattr(getattr(fill, "dtype", None), "kind", None) in ("m", "M"):
@@ -135,7 +135,7 @@ def parse_fill(fill: Any) -> Fill | None:
     try:
         real = float(fill)
     except OverflowError:
-        raise ValueError("the fill is beyond every float; choose one that fits") from None
+        raise ValueError("the fill overflows float64; choose one that fits") from None
     if not issubclass(type(fill), numbers.Number) or real == fill or math.isnan(real):
         return real
     if abs(real) <= 2**64 and (whole := int(fill)) == fill and -(2**63) <= whole < 2**64:
@@ -151,7 +151,7 @@ def position(key: SupportsIndex, count: int, what: str) -> int:
 
 
 def inner_policy(copy: bool | None) -> bool | None:
-    """The policy of a step whose result another step copies if that is asked for."""
+    """The copy policy of an intermediate step: `copy=True` is left for one other step to meet."""
     return False if copy is False else None
 
 

@@ -33,7 +33,7 @@ class Explanation(NamedTuple):
 
 
 def _extend_base(cls: type[Column]) -> type[Column]:
-    """Moves a class's members onto its native base, which then stands for it.
+    """Moves a class's members onto its native base, and returns that base in its place.
 
     Instances of a Python subclass would be tracked by the garbage collector, at a tenth of the cost
     of an import.
@@ -90,7 +90,7 @@ class Column(_native.Handle):
         return [self._child_name(index) for index in range(self.child_count)]
 
     def child(self, key: SupportsIndex | str, /, *, stream: CudaStream = None) -> Column:
-        """A child, by index or name. That of a struct is null wherever the struct is."""
+        """A child, by index or name. The child of a struct is null wherever the struct is."""
         if isinstance(key, str):
             return self._child(self._find_child(key), None, stream)
         return self._child(position(key, self.child_count, "child"), None, stream)
@@ -100,7 +100,7 @@ class Column(_native.Handle):
         return self._part(_VALIDITY, None, stream)
 
     def mask(self, *, stream: CudaStream = None) -> Column:
-        """A new bool tensor of the shape of `to_tensor()`, false wherever a fill would go."""
+        """A new bool tensor of the shape of `to_tensor()`, false for each null element."""
         return self._part(_MASK, None, stream)
 
     def offsets(self, *, copy: bool | None = None, stream: CudaStream = None) -> Column:
@@ -139,7 +139,7 @@ class Column(_native.Handle):
         copy: bool | None = None,
         stream: CudaStream = None,
     ) -> Column:
-        """The column as a tensor. Nulls raise BufferError, unless `fill` stands for them."""
+        """The column as a tensor. Nulls raise BufferError, unless `fill` replaces them."""
         source = self if fill is None else self.with_options(fill=fill)
         if self.format is None:
             policy = _arguments.POLICIES[self._copy] if copy is None else copy
@@ -171,7 +171,7 @@ class Column(_native.Handle):
         keep them; children and parts do not.
 
         copy: the policy where the consumer gives none.
-        fill: a number, or the bytes of one element, that stands for nulls in a tensor.
+        fill: a number, or the bytes of one element, that replaces nulls in a tensor.
         bool8: a bool tensor goes to Arrow as `arrow.bool8`, which is shared, and not as bits.
         share_read_only: a legacy DLPack capsule, as JAX takes, shares read-only memory.
         count_nulls: an Arrow export counts its nulls.
@@ -267,7 +267,8 @@ class Column(_native.Handle):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         """A NumPy array on the host, which holds Python objects where no dtype keeps the values."""
         array = outputs.to_numpy(self, dtype, copy)
-        return outputs.as_rows(array) if consumers.needs_one_axis(self._consumer) else array
+        as_rows = array.ndim > 1 and consumers.needs_one_axis(self._consumer)
+        return outputs.as_rows(array) if as_rows else array
 
     def __arrow_array__(self, type: Any = None) -> Any:
         """A PyArrow array on the host, or a chunked array if there are several chunks."""

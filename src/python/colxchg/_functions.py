@@ -57,7 +57,7 @@ def _columns(items: Iterable[object], copy: bool | None, stream: CudaStream) -> 
 
 
 def _refuse_one(items: object, name: str, remedy: str) -> None:
-    """A lone column is iterable too, but its rows would be taken for columns."""
+    """Refuses a single column: it is iterable too, but its rows would be mistaken for columns."""
     if tables.is_table(items) or hasattr(items, "__dlpack__"):
         raise TypeError(f"{name} is one array, and not a sequence of them; {remedy}")
 
@@ -80,7 +80,7 @@ def from_children(
     """A table (a struct column) of Columns, tensors or Arrow arrays of one length.
 
     They lie on one device, unless `device` names one. The names are a mapping's keys, else `names`,
-    else the children's own. Another table gives all of its columns, and nothing else of its own.
+    else the children's own. Another table gives its columns, but not its name or metadata.
     """
     if tables.find(children) is tables.MAPPING and isinstance(children, Mapping):
         if names is not None:

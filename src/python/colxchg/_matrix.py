@@ -29,7 +29,7 @@ _SIDES = {"right": 1, "left": 2}
 
 
 class _Default(str):
-    """Tells a default from the same value, given."""
+    """Distinguishes a default from the same value passed explicitly."""
 
 
 _FLOAT32 = _Default("float32")
@@ -57,7 +57,7 @@ def _own_fills(fill: Any) -> tuple[Iterable[tuple[Any, Any]], bool] | None:
         return fill.items(), False
     kinds = class_names(fill)
     if "pandas.Series" in kinds:
-        # The mean of a column of pandas.NA is no number.
+        # The mean of a column of pandas.NA is not a number.
         missing = sys.modules["pandas"].NA
         return [(label, None if value is missing else value) for label, value in fill.items()], True
     return (fill.row(named=True).items(), True) if "polars.DataFrame" in kinds else None
@@ -124,12 +124,12 @@ def _convert(
                 stream,
             )
         except BufferError:
-            # A frame that came as one tensor is taken again by its columns, for the error to name.
+            # Retry a frame that came as one tensor by its columns, so the error names one.
             if by_name or chosen.places is not None or not _selection.is_frame(source):
                 raise
             by_name = True
         except ValueError:
-            # pandas may have lent the memory of `out` itself.
+            # The tensor that pandas gave may share memory with `out`.
             if out is None or is_copy or not _selection.is_frame(source):
                 raise
             source, is_copy = source.copy(), True
@@ -151,15 +151,15 @@ def to_matrix(
 ) -> Column:
     """A table of mixed columns as one matrix, in one pass.
 
-    A null or a lost value raises BufferError, naming its column and row.
+    A null or a lossy conversion raises BufferError, naming its column and row.
 
     dtype: a name, or a dtype of NumPy, PyTorch or PyArrow. Without one, `out` decides, if given.
-    fill: stands for nulls: one number, a mapping from columns to numbers, or a frame's `mean()`.
+    fill: replaces nulls: one number, a mapping from columns to numbers, or a frame's `mean()`.
     nan_is_null: a NaN counts as null, as it always does in pandas' NumPy columns.
     out: a writable matrix, with any strides, to write in place of a new one.
     columns: the names, labels or indices to take, in order; or a mask of bools.
     categories: for dictionary columns, the value of each code, as `categories` gave them.
-    allow: the losses to accept: "range", "fraction", "time" and "unknown" (a category).
+    allow: the lossy conversions to allow: "range", "fraction", "time" and "unknown" (a category).
     """
     kind = _DEFAULT_DTYPE if dtype is None or dtype is _FLOAT32 else DTYPES[parse_dtype(dtype)]
     return _convert(
@@ -179,7 +179,7 @@ def to_matrix_mask(
     allow: Loss | Iterable[Loss] = (),
     stream: CudaStream = None,
 ) -> Column:
-    """A bool matrix of the shape of `to_matrix`, false wherever that would put a fill."""
+    """A bool matrix of the shape of `to_matrix`, false for each null element."""
     return _convert(
         table, None, order, None, nan_is_null, columns, categories, allow, device, out, stream
     )
@@ -189,7 +189,7 @@ def categories(table: object, *, stream: CudaStream = None) -> dict[str, Column]
     """For each column that `to_matrix` turns into codes, the value of each code, on the host.
 
     Pass the result to `to_matrix` so that later batches get the same codes. A column of only nulls
-    may turn out to have codes, so it has an empty vocabulary, which numbers ignore.
+    may be a dictionary in a later batch, so it gets empty categories, which do not affect numbers.
     """
     is_frame = _selection.is_frame(table)
     whole = pandas_frames.read_possible_categories(table) if is_frame else as_column(table, stream)
@@ -246,8 +246,8 @@ def to_padded(
     """Lists as a matrix padded on one `side`, and a mask that is false for padding and nulls.
 
     The width is that of the longest row, unless given. A longer row raises BufferError, unless
-    `truncate` names the side on which it loses items; True is the right. The `fill` is this call's,
-    whatever the column's options say.
+    `truncate` names the side to cut; True means the right. The `fill` argument overrides the
+    column's own option.
     """
     cut = _choose("truncate", truncate, _SIDES) if isinstance(truncate, str) else bool(truncate)
     source, padded = _filled(as_column(lists, stream), fill), _choose("side", side, _SIDES)
@@ -270,7 +270,7 @@ def to_jagged(
     device: Device | None = None,
     stream: CudaStream = None,
 ) -> tuple[Column, Column]:
-    """The items of lists end to end, and int64 offsets from 0, one more than there are rows.
+    """The concatenated items of lists, and `len + 1` int64 offsets that start at 0.
 
     Nulls raise BufferError without a `fill`. With one, a null item takes it; a null row is empty.
     """

@@ -47,7 +47,7 @@ def _column_count(table: Column) -> int:
 
 
 def _plain(key: Any) -> Any:
-    """An item of another library's array, as Python's own."""
+    """Converts another library's scalar to a Python one."""
     if type(key) is str:
         return key
     if hasattr(key, "as_py"):
@@ -111,7 +111,7 @@ def by_position(find: Finder, pairs: Iterable[tuple[Any, Any]], are_labels: bool
 
 
 def _aligned(mask: Any, count: int, find: Finder) -> list[Any]:
-    """A Series goes by its labels, unless they are the default ones and not those of the table."""
+    """A Series is matched by label, unless it has a default index that is not the table's."""
     found = by_position(find, mask.items(), True)
     if missing := [at for at in range(count) if at not in found]:
         if "pandas.RangeIndex" in class_names(mask.index):

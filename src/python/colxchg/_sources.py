@@ -20,7 +20,7 @@ def _is_bad_pair(source: object) -> bool:
 def import_table(
     source: Any, device: Device | None, copy: bool | None, stream: CudaStream
 ) -> Column | None:
-    """None leaves the source to its stream capsule, or to be refused."""
+    """Returns None if the caller should try the source's stream capsule, or else refuse it."""
     if isinstance(source, Stream):
         return source._finish(device, copy, stream)
     peer = tables.find(source)

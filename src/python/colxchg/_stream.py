@@ -7,6 +7,7 @@ import contextlib
 import sys
 import time
 import weakref
+from collections.abc import Callable
 from typing import Any, Self
 
 from . import _arguments, _native, _runtime
@@ -15,8 +16,8 @@ from ._column import Column
 from ._peers import consumers, guessing, registration, tables
 from ._peers.consumers import Consumer
 
-# At exit, the wait for threads that Ctrl-C left in their producers. One that comes back while
-# Python is being torn down may crash it, and one that is stuck must not keep the process alive.
+# How long exit waits for prefetching threads that were still in their producers at Ctrl-C. One that
+# returns while Python finalises may crash it, but one that is stuck must not block the exit.
 _EXIT_SECONDS = 2.0
 
 _prefetching: weakref.WeakSet[Stream] = weakref.WeakSet()
@@ -80,8 +81,9 @@ class Stream:
         return self
 
     def _read(self, whole: bool) -> Any:
-        # After a plain call Python runs signal handlers, and Ctrl-C there would drop the batch.
-        read: Any = self._reader.read
+        # Python runs signal handlers after a plain call, where Ctrl-C would drop the batch. It runs
+        # none after unpacking a map().
+        read: Callable[..., Column | None] = self._reader.read
         (batch,) = map(read, [whole], [self._device], [self._copy], [self._stream])
         return batch
 

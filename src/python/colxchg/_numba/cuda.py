@@ -23,7 +23,7 @@ from .models import ROWS_WORDS
 from .types import Rows, typeof
 
 _CUDA = _arguments.DEVICE_TYPES["cuda"]
-# Of the types that fill a word, the launcher spends least on a pointer.
+# Of the 64-bit argument types, a pointer has the lowest launch overhead.
 _ARGUMENT = types.UniTuple(types.CPointer(types.int8), len(ROWS_WORDS))
 
 
@@ -38,7 +38,7 @@ def has_one_gpu() -> bool:
 
 
 class Faults:
-    """Two words that a kernel writes only as it fails. Pinned, they are read with no copy."""
+    """Two words that a kernel writes only on failure, in pinned memory that the host can read."""
 
     def __init__(self) -> None:
         self.memory = _native.from_dlpack(np.zeros(2, np.int64), device="cuda_host", copy=True)
@@ -56,7 +56,7 @@ class Faults:
             raise exception(message)
 
 
-# A launch is waited for, so a thread has one at a time.
+# Every launch is synchronised, so each thread needs only one Faults.
 _thread = threading.local()
 
 
@@ -80,7 +80,7 @@ class Extension:
     ) -> tuple[Any, Any]:
         if type(val) is not Column:
             return ty, val
-        # A kernel that was compiled for a signature is launched with no look at its arguments.
+        # A kernel that was compiled for a signature is launched without a check of its arguments.
         if (found := typeof(val)) is not ty and found != ty:
             raise TypeError(f"the kernel was compiled for another type than {val.type}")
         if not has_one_gpu():
@@ -106,7 +106,7 @@ def _optional(name: str) -> Any:
 
 
 def register() -> None:
-    """Enters Columns in numba-cuda's own registry, lest it take them for DLPack arrays."""
+    """Registers Column with numba-cuda, which would otherwise treat it as a DLPack array."""
     # Older releases have no `launchconfig`; their kernels must name the handler.
     extending, launches = _optional("numba.cuda.extending"), _optional("numba.cuda.launchconfig")
 

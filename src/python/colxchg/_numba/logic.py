@@ -39,7 +39,7 @@ def _negation(view: Any) -> Any:
 
 
 def _string(context: Any, builder: Any, kind: Any, value: Any) -> tuple[Any, SequenceReader]:
-    """Whether it is not null, and a string of a column, or Python's bytes seen as such."""
+    """A validity flag and a Bytes view, for a column's string or for Python's bytes."""
     valid = cgutils.true_bit
     if isinstance(kind, types.Optional):
         optional = context.make_helper(builder, kind, value)

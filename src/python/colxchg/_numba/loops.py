@@ -21,7 +21,7 @@ from .lowering import LOST, RAISED, SequenceReader, report, require
 from .models import WORD, pack, table_at, word
 from .types import Rows
 
-# Each entry holds compiled code, so a program that makes functions without end must not keep all.
+# Each entry holds compiled code, so the cache is bounded for programs that keep making functions.
 _KEPT_LOOPS = 256
 
 
@@ -111,7 +111,7 @@ _store_bits = extending.intrinsic(_store_bits_definition)
 
 
 def _reporting(step: Callable[..., Any]) -> Any:
-    """Calls `step`. A kernel drops an exception in silence, so this sets the fault word first."""
+    """Calls `step`. A kernel discards exceptions, so this records one in the fault word."""
 
     def call(typing: Any, table: Any, bitmaps: Any, fault: Any, position: Any, values: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -121,7 +121,7 @@ def _reporting(step: Callable[..., Any]) -> Any:
                 if isinstance(block.terminator, ir.Ret):
                     leaving = ir.IRBuilder(block)
                     leaving.position_before(block.terminator)
-                    # The word after the accessors' own, so that their cause is not overwritten.
+                    # Use the second fault word, so that an accessor's fault is not overwritten.
                     report(leaving, leaving.add(args[2], word(WORD.width // 8)), RAISED)
             return result
 

@@ -76,7 +76,7 @@ class Reader:
         return self.read(self.builder.inttoptr(address, kind.as_pointer()), index)
 
     def node(self, index: int, name: str) -> Any:
-        # LLVM reads early only at an alignment that it can prove.
+        # LLVM hoists a load out of a loop only if it can prove its alignment.
         align = None if on_gpu(self.builder) else 1
         value = self.read(self.table, position_in_table(index, name), align)
         # The table never changes, so a store to an output need not force a second read.
@@ -100,7 +100,7 @@ class Reader:
         return builder.sub(end, start)
 
     def size(self, stored: Any) -> Any:
-        """A buffer's size as its producer gives it, which `span` needs not to be negative."""
+        """A buffer's size as its producer gives it, made non-negative as `span` requires."""
         return self.builder.select(self.builder.icmp_signed("<", stored, word(0)), word(0), stored)
 
     def sequence(self, view: Any, start: Any, length: Any, step: Any = None) -> Any:
@@ -110,10 +110,10 @@ class Reader:
     def valid(self, index: int, slot: Any) -> Any:
         builder = self.builder
         valid = cgutils.alloca_once_value(builder, cgutils.true_bit)
-        # The root tests every bit. LLVM then splits a loop over rows on that test, and the copy for
-        # a column with no bitmap is left with no test at any level.
+        # The root tests the whole mask. LLVM unswitches a loop over rows on that test, so the
+        # version for a column without validity bitmaps has no null check at any level.
         marked = builder.and_(self.bitmaps, word(_native.lookup_bit(index) if index else -1))
-        # Null rows are common, and a copy that LLVM took for rare would get the worse registers.
+        # Null rows are common, and a loop marked unlikely would get worse register allocation.
         with builder.if_then(cgutils.is_not_null(builder, marked), likely=False if index else None):
             validity = self.node(index, "validity")
             with builder.if_then(cgutils.is_not_null(builder, validity), likely=True):

@@ -16,7 +16,7 @@ _ROOT_OFFSET, _NODE_SIZE = 16, 64
 _NODE_WORDS = ("validity", "values", "extra", "first_bit", "length", "limit")
 
 # Every view starts with these. `bitmaps` has a bit for each node that has a validity bitmap, so
-# that the others are read with no look at the table. `fault` is the address at which a GPU thread
+# that the others are read without a table lookup. `fault` is the address at which a GPU thread
 # reports why it stopped; it is 0 on the CPU.
 SHARED_WORDS = ("table", "bitmaps", "fault")
 ROWS_WORDS = (*SHARED_WORDS, "length")
@@ -45,11 +45,11 @@ def pack(context: Any, builder: Any, view: Any, *members: Any) -> Any:
 
 
 def table_at(builder: Any, rows: Rows, address: Any) -> Any:
-    """A pointer to the table, all of which the CPU may read early, and so once for a whole loop."""
+    """A pointer to the table, marked dereferenceable so that CPU loops can hoist its loads."""
     if on_gpu(builder):
         return builder.inttoptr(address, NO_TABLE.type)
     size = _ROOT_OFFSET + len(rows.schema.nodes) * _NODE_SIZE
-    # An optional column that is None has no table, and may be read early all the same.
+    # An optional column that is None has no table, so hoisted loads read a blank one.
     blank = cgutils.global_constant(
         builder, "colxchg.blank", ir.Constant(ir.ArrayType(WORD, size // 8), None)
     )

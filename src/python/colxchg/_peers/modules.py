@@ -40,13 +40,13 @@ def _names(kind: type) -> tuple[str, ...]:
 
 
 def class_names(item: object) -> tuple[str, ...]:
-    """Its class and that class's bases, each with its package alone, as "pandas.DataFrame"."""
+    """The names of its class and bases, with only the top package, as "pandas.DataFrame"."""
     kind: type = type(item)
     return _names(kind)
 
 
 def names_above_export(kind: type) -> tuple[str, ...]:
-    """The same for a class, up to one that has an Arrow export of its own, which comes first."""
+    """The same for a class, stopping at a base whose own Arrow export takes precedence."""
     for index, (base, name) in enumerate(zip(kind.__mro__, _names(kind), strict=True)):
         if "__arrow_c_stream__" in vars(base) and not name.startswith(("pandas.", "polars.")):
             return _names(kind)[:index]

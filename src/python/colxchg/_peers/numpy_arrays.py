@@ -19,7 +19,7 @@ _ML_CODES = {
     "float8_e4m3fn": 10, "float8_e4m3fnuz": 11, "float8_e5m2": 12, "float8_e5m2fnuz": 13,
     "float8_e8m0fnu": 14,
 }  # fmt: skip
-# Its others become these, which hold all their values.
+# Its sub-byte types are widened to these, which hold all their values.
 _ML_WIDER = {"int": "int8", "uint": "uint8", "float": "float32", "bcomplex": "complex64"}
 # For datetime64 and timedelta64, the unit that Arrow has for each of NumPy's.
 _ARROW_UNITS = {"s": "s", "ms": "ms", "us": "us", "ns": "ns", "h": "s", "m": "s", "generic": "s"}
@@ -103,7 +103,7 @@ def _through_pyarrow(array: Any, may_copy: bool) -> Column:
 def _records(array: Any, may_copy: bool) -> Column:
     if array.ndim > 1:
         raise BufferError(
-            f"a table has one axis, and the records {array.shape}; pass array.ravel()"
+            f"a table has one axis, but the records have shape {array.shape}; pass array.ravel()"
         )
     policy, names = None if may_copy else False, array.dtype.names
     fields = tuple(_native.from_dlpack(array.reshape(-1)[name], copy=policy) for name in names)
@@ -111,7 +111,7 @@ def _records(array: Any, may_copy: bool) -> Column:
 
 
 def import_array(array: Any, may_copy: bool) -> Column | None:
-    """None if it is no array or scalar of NumPy."""
+    """None if it is not a NumPy array or scalar."""
     if {"numpy.ndarray", "numpy.generic"}.isdisjoint(class_names(array)):
         return None
     array = sys.modules["numpy"].asarray(array)

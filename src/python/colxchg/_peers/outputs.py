@@ -21,7 +21,7 @@ _TIMES = (
     | {f"tD{letter}": f"timedelta64[{unit}]" for letter, unit in _UNITS.items()}
     | {"tdD": "datetime64[D]", "tdm": "datetime64[ms]"}
 )
-# What lies above the values in a tensor extension. A struct has its data first.
+# The formats that may enclose a tensor extension's values. In a struct, the data is child 0.
 _TENSOR_LEVELS = ("+w:", "+l", "+L", "+v", "+s")
 WIDE_INTEGERS = {"_pli128": True, "_plu128": False}
 
@@ -73,7 +73,7 @@ def _read_tensor(tensor: Column, copy: bool | None) -> Any:
         tensor.type == "bfloat16" or tensor.type.startswith("float8") and "x" not in tensor.type
     )
     if not narrow:
-        # NumPy is at ease with negative strides, which this policy shares.
+        # NumPy accepts negative strides, and copy=False exports them without a copy.
         return numpy.from_dlpack(tensor.with_options(copy=False))
     if copy is False:
         raise ValueError(f"NumPy has no {tensor.type}, and widening it to float32 is a copy")
@@ -163,7 +163,7 @@ def as_rows(array: Any) -> Any:
 
 
 def _round_to_odd(value: Decimal) -> float:
-    """The double that NumPy rounds to the same narrower float as the decimal."""
+    """Rounds to odd, so that NumPy's cast to a narrower float does not round twice."""
     nearest = float(value)
     if nearest == value or not math.isfinite(nearest) or nearest / math.ulp(nearest) % 2:
         return nearest
@@ -183,7 +183,7 @@ def _cells(value: Any, dtype: Any) -> Any:
         )
     if isinstance(value, Decimal) and dtype.kind == "f" and dtype.itemsize < 8:
         return _round_to_odd(value)
-    # Taken for a datetime, a time of pandas would lose its nanoseconds.
+    # NumPy would treat a pandas time as a datetime, and drop its nanoseconds.
     return getattr(value, "asm8", value) if dtype.kind in "mM" else value
 
 

@@ -42,7 +42,7 @@ def _tensor_column(values: Any) -> Column:
 
 
 def read_column(series: Any) -> Column:
-    """A Series, an Index or an extension array. NaN is null wherever pandas takes it so."""
+    """A Series, an Index or an extension array. NaN is null where pandas treats it as missing."""
     pyarrow, numpy = require("pyarrow", "a pandas column is read"), sys.modules["numpy"]
     if getattr(series, "nlevels", 1) > 1:
         raise TypeError("a MultiIndex is not one column; pass its to_frame()")
@@ -101,9 +101,9 @@ def read_frame(frame: Any) -> Column:
 
 
 def read_columns(frame: Any, positions: Sequence[int]) -> tuple[Column, bool]:
-    """These columns, and whether NaN is still to be taken for null in all of them."""
+    """These columns, and whether the caller must still treat NaN as null in all of them."""
     chosen = [_series_at(frame, position) for position in positions]
-    # Where NaN can be a value of one column, the others' must be found here.
+    # If NaN is a valid value in one column, the others' NaNs must become nulls here.
     if all(
         _is_plain(s.dtype) or s.dtype.kind in "iub" or s.dtype.name == "category" for s in chosen
     ):

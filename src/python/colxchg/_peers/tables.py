@@ -29,7 +29,7 @@ class Peer(NamedTuple):
 
 
 def _hugging_face_names(data: Any) -> list[str]:
-    """Its format may hide columns, and a transform would be passed over."""
+    """Reads the columns that the dataset's format shows. Refuses a transform, which Arrow skips."""
     if data.format["type"] == "custom":
         raise TypeError("the dataset has a transform, which Arrow cannot see; apply it with map()")
     shown = None if data.format["output_all_columns"] else data.format["columns"]
@@ -37,7 +37,7 @@ def _hugging_face_names(data: Any) -> list[str]:
 
 
 def _hugging_face(data: Any) -> Any:
-    # Rows come through the format, since the table beneath knows of no shuffle or filter.
+    # Rows come through the format, since the underlying table ignores shuffles and filters.
     return data.select_columns(_hugging_face_names(data)).with_format("arrow")
 
 

@@ -1,4 +1,4 @@
-"""What the libraries of tensors must be asked and told when colxchg uses their memory."""
+"""Queries a tensor library's current stream, and notifies it of writes to its memory."""
 
 from __future__ import annotations
 
