@@ -29,7 +29,8 @@ struct map_task {
   /* MAP_VALUES and MAP_MASK */
   const struct list_level *levels;
   const uint8_t *fill;
-  int64_t row_size; /* the product of the levels' extents */
+  int64_t row_size;      /* the product of the levels' extents */
+  int64_t first_element; /* of the tensor, which becomes item 0 */
   int32_t depth;
   int32_t word; /* the widest access that suits an element's size and address */
 
@@ -51,7 +52,8 @@ struct map_task {
 
 INLINE void map_value(const struct map_task *task, int64_t item) {
   int64_t slot = 0;
-  const bool valid = list_find_slot(task->levels, task->depth, task->row_size, item, &slot);
+  const bool valid =
+      list_find_slot(task->levels, task->depth, task->row_size, task->first_element + item, &slot);
   if (task->kind == MAP_MASK) {
     task->output[item] = valid;
   } else if (task->width == 0) {

@@ -45,19 +45,18 @@ static colxchg_status finish_later(struct rewrite *rewrite, const struct type *t
                                             : COLXCHG_OK;
 }
 
-/* A record batch may have no offset, and DuckDB misreads a sparse union that has one. */
+/* A record batch may have no offset, DuckDB misreads a sparse union that has one, and older peers
+ * misread it on other parents. */
 static bool slices_its_children(const struct rewrite *rewrite, const struct type *type,
-                                const struct array *array, bool is_root) {
+                                const struct array *array) {
   const enum layout layout = type->format.layout;
   const bool can_advance = !device_has_handles(rewrite->column->device);
   if (layout == LAYOUT_SPARSE_UNION) return array->offset > 0 && can_advance;
   if (!layouts[layout].children_follow_rows) return false;
-  if (!array_validity(type, array)) {
-    if (!rewrite->pushes && !(is_root && layout == LAYOUT_STRUCT)) return false;
-  } else if (!rewrite->pushes || !can_advance ||
-             (array->offset % 8 && rewrite->work->options.copy == COLXCHG_COPY_NEVER)) {
-    return false;
-  }
+  /* A bitmap can start at any byte for free, but cuDF needs it aligned. */
+  const bool is_free = array->offset % 8 == 0 && (rewrite->pushes || !rewrite->for_cudf),
+             may_shift = rewrite->pushes && rewrite->work->options.copy != COLXCHG_COPY_NEVER;
+  if (array_validity(type, array) && (!can_advance || !(is_free || may_shift))) return false;
   for (int64_t i = 0; i < array->branch_count; i++)
     if (array->branches[i]->length != array->length * type_slots_per_row(type)) return true;
   return array->offset > 0;
@@ -117,7 +116,7 @@ static colxchg_status rewrite_node(struct rewrite *rewrite, const struct type *t
                    "it reaches row %" PRId64
                    ", and cuDF stops at 2^31 - 1; export copies of smaller slices",
                    array->offset + array->length);
-  const bool pushes = slices_its_children(rewrite, type, array, !path->parent);
+  const bool pushes = slices_its_children(rewrite, type, array);
   const bool unfinished =
       layout_has_validity(layout) &&
       (rewrite->for_cudf || (rewrite->counts && array->null_count == NULLS_UNKNOWN));

@@ -46,34 +46,42 @@ static char *first_value(const struct conversion *conversion, const struct measu
          (chunk->array->offset + chunk->start) * conversion->type.element_size;
 }
 
+struct chunk_conversion {
+  const struct conversion *conversion;
+  const struct measured_chunk *chunk;
+};
+
+static colxchg_status make_elements(void *context, int64_t first, const struct strided *elements) {
+  const struct conversion *conversion = ((const struct chunk_conversion *)context)->conversion;
+  const struct measured_chunk *chunk = ((const struct chunk_conversion *)context)->chunk;
+  return map_run(
+      conversion->work, conversion->column->device,
+      (struct map_task){.kind = conversion->map,
+                        .width = holds_bits(conversion) ? 0 : (int32_t)elements->element_size,
+                        .items = elements->count,
+                        .output = (uint8_t *)elements->data,
+                        .values = chunk->array->buffers[1],
+                        .levels = chunk->levels,
+                        .fill = conversion->fill,
+                        .row_size = conversion->measurement.row_size,
+                        .first_element = first,
+                        .depth = conversion->type.depth});
+}
+
 static colxchg_status write_chunk(const struct conversion *conversion,
                                   const struct measured_chunk *chunk, char *to,
                                   colxchg_device target) {
-  struct work *work = conversion->work;
   const colxchg_device device = conversion->column->device;
-  const int64_t items = chunk->rows * conversion->measurement.row_size,
+  const int64_t count = chunk->rows * conversion->measurement.row_size,
                 size = conversion->type.element_size;
-  char *from = NULL;
-  colxchg_device from_device = device;
-  if (chunk->dense && !holds_bits(conversion)) {
-    from = first_value(conversion, chunk);
-  } else {
-    const bool direct = device_is_cpu(device) == device_is_cpu(target);
-    if (!device_is_cpu(device)) from_device = (colxchg_device){COLXCHG_DEVICE_CUDA, work->queue.id};
-    if (!direct) TRY(program_scratch(work, device, items * size, &from));
-    TRY(map_run(work, device,
-                (struct map_task){.kind = conversion->map,
-                                  .width = holds_bits(conversion) ? 0 : (int32_t)size,
-                                  .items = items,
-                                  .output = (uint8_t *)(direct ? to : from),
-                                  .values = chunk->array->buffers[1],
-                                  .fill = conversion->fill,
-                                  .row_size = conversion->measurement.row_size,
-                                  .levels = chunk->levels,
-                                  .depth = conversion->type.depth}));
-    if (direct) return COLXCHG_OK;
-  }
-  return copy_plain(work, to, target, from, from_device, items * size);
+  if (chunk->dense && !holds_bits(conversion))
+    return copy_plain(conversion->work, to, target, first_value(conversion, chunk), device,
+                      count * size);
+  struct strided elements = strided_of_bytes(to, target, count);
+  elements.dtype = conversion->type.dtype;
+  elements.element_size = size;
+  return program_fill(conversion->work, device, &elements, make_elements,
+                      &(struct chunk_conversion){conversion, chunk});
 }
 
 /* Each chunk goes straight to its place, so there is no join. */

@@ -50,8 +50,8 @@ static colxchg_status list_levels(struct work *work, const colxchg_column *colum
   char *block = (char *)first;
   field->levels = work_temporary(work, column->chunk_count, sizeof(struct list_level *));
   if (!field->levels) return COLXCHG_OUT_OF_MEMORY;
-  if (!device_is_cpu(column->device))
-    TRY(work_upload(work, first, (const char *)end - block, &block));
+  TRY(program_upload(work, column->device, 1,
+                     &(struct program_table){&block, (const char *)end - block}));
   const struct measured_chunk *chunk = measurement->at;
   for (int64_t i = 0; i<column->chunk_count; chunk += column->chunks[i++]->length> 0)
     if (column->chunks[i]->length && !chunk->dense)

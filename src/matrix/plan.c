@@ -103,11 +103,8 @@ static struct matrix_entry entry_of_number(const struct matrix_plan *plan,
 
 static colxchg_status share_entries(const struct matrix_plan *plan, int64_t count,
                                     const struct matrix_entry **entries) {
-  char *table = (char *)*entries;
-  if (!device_is_cpu(plan->device))
-    TRY(work_upload(plan->work, *entries, count * (int64_t)sizeof **entries, &table));
-  *entries = (const struct matrix_entry *)table;
-  return COLXCHG_OK;
+  return program_upload(plan->work, plan->device, 1,
+                        &(struct program_table){entries, count * (int64_t)sizeof **entries});
 }
 
 /* A float8 is read as the index of its value. */

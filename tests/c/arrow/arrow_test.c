@@ -230,6 +230,23 @@ TEST(null_and_released_structs_are_refused) {
   array.array.release(&array.array);
 }
 
+TEST_ON_BOTH(an_export_moves_an_offset_into_the_children_wherever_that_is_free) {
+  const struct node *pairs = NODE("+w:2", 12, 1, {U8(0xff, 0xfd)}, {INTS(24)}, .null_count = 1);
+  for (int64_t start = 7; start <= 8; start++) {
+    colxchg_column *column = sliced(column_of_node(pairs, device), start, 3), *back = NULL;
+    struct ArrowSchema schema;
+    struct ArrowDeviceArray out;
+    OK(colxchg_to_arrow_device(column, OPTIONS(.copy = COLXCHG_COPY_NEVER), &schema, &out, &error));
+    assert_int_equal(out.array.offset, start % 8);
+    assert_int_equal(out.array.children[0]->offset, start == 8 ? 16 : 0);
+    OK(colxchg_from_arrow_device(&schema, &out, NULL, &back, &error));
+    expect_part(back, COLXCHG_PART_VALIDITY, I64(3), start == 8 ? U8(1, 0, 1) : U8(1, 1, 0));
+    schema.release(&schema);
+    colxchg_column_release(back);
+    colxchg_column_release(column);
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_child_moved_out_outlives_its_parent),
@@ -243,6 +260,7 @@ int main(void) {
       cmocka_unit_test(bad_formats_are_refused),
       cmocka_unit_test(bad_arrays_are_refused_by_their_path_and_field),
       cmocka_unit_test(null_and_released_structs_are_refused),
+      BOTH(an_export_moves_an_offset_into_the_children_wherever_that_is_free),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
