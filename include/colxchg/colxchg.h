@@ -167,8 +167,8 @@ enum {
    * 64 bytes, and a root struct with no offset and no null. This blocks if it has to count. */
   COLXCHG_FLAG_CUDF = 32,
   /* An Arrow export moves the offset of a struct or fixed-size list into its children when that
-   * copies nothing. With this flag it also does so when that takes a shifted copy of the validity
-   * bitmap, as Polars 1 and DuckDB 1 need, unless the policy is COLXCHG_COPY_NEVER. */
+   * copies and counts nothing. With this flag it also does so when that takes a shifted copy of the
+   * validity bitmap, as Polars 1 and DuckDB 1 need, unless the policy is COLXCHG_COPY_NEVER. */
   COLXCHG_FLAG_PUSH_OFFSETS = 64,
   /* `options->stream` is a sycl::queue*. Any CUDA work of the call runs on the legacy stream. */
   COLXCHG_FLAG_SYCL_QUEUE = 128,

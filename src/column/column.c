@@ -79,6 +79,12 @@ colxchg_status column_deliver(struct work *work, colxchg_status status, colxchg_
   return work_end(work, status);
 }
 
+struct array *column_only_chunk(const colxchg_column *column) {
+  for (int64_t i = 0; i < column->chunk_count; i++)
+    if (column->chunks[i]->length == column->length) return column->chunks[i];
+  return NULL;
+}
+
 void column_strided(const colxchg_column *column, struct strided *out) {
   const colxchg_view *view = &column->view;
   out->data = view->data;

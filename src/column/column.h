@@ -38,6 +38,8 @@ colxchg_status column_keep(struct work *work, colxchg_column *column);
 colxchg_status column_deliver(struct work *work, colxchg_status status, colxchg_column *result,
                               colxchg_column **out);
 
+/* The chunk that has all the rows; NULL if there is none. */
+struct array *column_only_chunk(const colxchg_column *column);
 void column_strided(const colxchg_column *column, struct strided *out);
 /* Where the options put the result. */
 colxchg_device column_target(const struct work *work, const colxchg_column *column);

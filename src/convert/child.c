@@ -97,7 +97,9 @@ bool column_branch_reads(const struct work *work, const colxchg_column *column, 
     return false;
   for (int64_t i = 0; i < column->chunk_count; i++) {
     const struct array *parent = column->chunks[i], *child = parent->branches[index];
-    if (!array_validity(column->type, parent)) continue;
+    if (!array_validity(column->type, parent) ||
+        parent->length * type_slots_per_row(column->type) == 0)
+      continue;
     /* Here no bitmap is made, and only an unknown count of nulls is read. */
     if (!layout_has_validity(type->format.layout) || work->options.copy == COLXCHG_COPY_NEVER) {
       if (parent->null_count == NULLS_UNKNOWN) return true;
@@ -109,8 +111,8 @@ bool column_branch_reads(const struct work *work, const colxchg_column *column, 
   return false;
 }
 
-static enum reads child_reads(const struct work *work, const colxchg_column *column,
-                              enum intent intent, const void *context) {
+static enum reads child_reads(struct work *work, const colxchg_column *column, enum intent intent,
+                              const void *context) {
   (void)intent;
   return column_branch_reads(work, column, *(const int64_t *)context) ? READS_BITMAPS
                                                                       : READS_NOTHING;

@@ -20,8 +20,8 @@ struct unfinished {
 
 struct rewrite {
   struct work *work;
-  colxchg_column *column;
-  bool counts, for_cudf, pushes;
+  const colxchg_column *column;
+  bool counts, for_cudf, pushes, shifts_bitmaps;
   struct scanner *scanner;
   struct unfinished *unfinished;
 };
@@ -48,15 +48,18 @@ static colxchg_status finish_later(struct rewrite *rewrite, const struct type *t
 /* A record batch may have no offset, DuckDB misreads a sparse union that has one, and older peers
  * misread it on other parents. */
 static bool slices_its_children(const struct rewrite *rewrite, const struct type *type,
-                                const struct array *array) {
+                                const struct array *array, bool is_root) {
   const enum layout layout = type->format.layout;
   const bool can_advance = !device_has_handles(rewrite->column->device);
   if (layout == LAYOUT_SPARSE_UNION) return array->offset > 0 && can_advance;
   if (!layouts[layout].children_follow_rows) return false;
-  /* A bitmap can start at any byte for free, but cuDF needs it aligned. */
-  const bool is_free = array->offset % 8 == 0 && (rewrite->pushes || !rewrite->for_cudf),
-             may_shift = rewrite->pushes && rewrite->work->options.copy != COLXCHG_COPY_NEVER;
-  if (array_validity(type, array) && (!can_advance || !(is_free || may_shift))) return false;
+  /* It is not free where nulls are counted, since a sliced child loses its count. */
+  const bool is_wanted = rewrite->pushes || !rewrite->counts;
+  if (!array_validity(type, array)) {
+    if (!is_wanted && !(is_root && layout == LAYOUT_STRUCT)) return false;
+  } else if (!is_wanted || !can_advance || (array->offset % 8 && !rewrite->shifts_bitmaps)) {
+    return false;
+  }
   for (int64_t i = 0; i < array->branch_count; i++)
     if (array->branches[i]->length != array->length * type_slots_per_row(type)) return true;
   return array->offset > 0;
@@ -116,7 +119,7 @@ static colxchg_status rewrite_node(struct rewrite *rewrite, const struct type *t
                    "it reaches row %" PRId64
                    ", and cuDF stops at 2^31 - 1; export copies of smaller slices",
                    array->offset + array->length);
-  const bool pushes = slices_its_children(rewrite, type, array);
+  const bool pushes = slices_its_children(rewrite, type, array, !path->parent);
   const bool unfinished =
       layout_has_validity(layout) &&
       (rewrite->for_cudf || (rewrite->counts && array->null_count == NULLS_UNKNOWN));
@@ -185,16 +188,22 @@ static colxchg_status count_root(struct rewrite *rewrite, struct array **root) {
   return COLXCHG_OK;
 }
 
+static struct rewrite rewrite_of(struct work *work, const colxchg_column *column) {
+  const uint64_t flags = work->options.flags;
+  const bool pushes = flags & COLXCHG_FLAG_PUSH_OFFSETS;
+  return (struct rewrite){.work = work,
+                          .column = column,
+                          .counts = flags & (COLXCHG_FLAG_COUNT_NULLS | COLXCHG_FLAG_CUDF),
+                          .for_cudf = flags & COLXCHG_FLAG_CUDF,
+                          .pushes = pushes,
+                          .shifts_bitmaps = pushes && work->options.copy != COLXCHG_COPY_NEVER};
+}
+
 static colxchg_status rewrite_column(struct work *work, colxchg_column *column,
                                      struct destination destination, void *context,
                                      colxchg_column **out) {
   (void)destination, (void)context;
-  const uint64_t flags = work->options.flags;
-  struct rewrite rewrite = {.work = work,
-                            .column = column,
-                            .counts = flags & (COLXCHG_FLAG_COUNT_NULLS | COLXCHG_FLAG_CUDF),
-                            .for_cudf = flags & COLXCHG_FLAG_CUDF,
-                            .pushes = flags & COLXCHG_FLAG_PUSH_OFFSETS};
+  struct rewrite rewrite = rewrite_of(work, column);
   const struct path path = path_of_root(column->type);
   const bool is_table = column->type->format.layout == LAYOUT_STRUCT;
   struct array *root = column->chunks[0];
@@ -219,32 +228,33 @@ static colxchg_status rewrite_column(struct work *work, colxchg_column *column,
 
 /* `is_cut` says that a parent may slice the node, which would lose its null count and its offset's
  * alignment. */
-static bool node_reads(uint64_t flags, colxchg_device device, const struct type *type,
+static bool node_reads(const struct rewrite *rewrite, const struct type *type,
                        const struct array *array, bool is_cut) {
   const bool has_bitmap = array_validity(type, array),
-             has_rows = layouts[type->format.layout].children_follow_rows;
-  if (flags & COLXCHG_FLAG_CUDF && (has_bitmap || type->format.layout == LAYOUT_BOOL)) return true;
-  if (has_bitmap && flags & COLXCHG_FLAG_COUNT_NULLS &&
-      (is_cut || array->null_count == NULLS_UNKNOWN))
+             has_rows = layouts[type->format.layout].children_follow_rows,
+             has_bits = has_bitmap || type->format.layout == LAYOUT_BOOL;
+  if (rewrite->for_cudf && has_bits && array->length) return true;
+  if (has_bitmap && rewrite->counts && (is_cut || array->null_count == NULLS_UNKNOWN)) return true;
+  if (has_bitmap && has_rows && rewrite->shifts_bitmaps && !rewrite->work->probe &&
+      (is_cut || array->offset % 8))
     return true;
-  if (has_bitmap && has_rows && flags & COLXCHG_FLAG_PUSH_OFFSETS && (is_cut || array->offset % 8))
-    return true;
-  if (lacks_offsets(type, array) && can_allocate(device)) return true;
+  if (lacks_offsets(type, array) && can_allocate(rewrite->column->device)) return true;
+  const bool cuts =
+      is_cut ? has_rows : slices_its_children(rewrite, type, array, type == rewrite->column->type);
   for (int64_t i = 0; i < array->branch_count; i++) {
     const struct array *branch = array->branches[i];
-    const bool cuts =
-        has_rows && (is_cut || branch->length != array->length * type_slots_per_row(type));
-    if (node_reads(flags, device, type_branch(type, i), branch, cuts)) return true;
+    const bool is_whole = !is_cut && branch->length == array->length * type_slots_per_row(type);
+    if (node_reads(rewrite, type_branch(type, i), branch, cuts && !is_whole)) return true;
   }
   return false;
 }
 
-static enum reads rewrite_reads(const struct work *work, const colxchg_column *column,
-                                enum intent intent, const void *context) {
+static enum reads rewrite_reads(struct work *work, const colxchg_column *column, enum intent intent,
+                                const void *context) {
   (void)intent, (void)context;
-  return node_reads(work->options.flags, column->device, column->type, column->chunks[0], false)
-             ? READS_BITMAPS
-             : READS_NOTHING;
+  const struct rewrite rewrite = rewrite_of(work, column);
+  return node_reads(&rewrite, column->type, column->chunks[0], false) ? READS_BITMAPS
+                                                                      : READS_NOTHING;
 }
 
 colxchg_status export_rewrite(struct work *work, colxchg_column *column, colxchg_column **out) {

@@ -12,11 +12,14 @@ struct measuring {
   struct measurement *measurement;
   struct scanner *scanner; /* made on first need, since a device may not be readable */
   int depth;
+  bool *needs_data; /* if set, nothing is read, and this says whether something would be */
 };
 
 static bool has_offsets(const struct measuring *measuring) {
   const enum layout layout = measuring->type->levels[measuring->depth]->format.layout;
-  return layout == LAYOUT_LIST || layout == LAYOUT_LIST_VIEW;
+  /* The values may be maps, which have the layout of lists. */
+  return measuring->depth < measuring->type->depth &&
+         (layout == LAYOUT_LIST || layout == LAYOUT_LIST_VIEW);
 }
 
 static colxchg_status note_nulls(struct measuring *measuring, struct measured_chunk *chunk) {
@@ -50,6 +53,10 @@ static colxchg_status ask(struct measuring *measuring, struct measured_chunk *ch
     if (known != NULLS_UNKNOWN) return known ? note_nulls(measuring, chunk) : COLXCHG_OK;
   }
   if (positions == 0) return COLXCHG_OK;
+  if (measuring->needs_data) {
+    *measuring->needs_data = true;
+    return COLXCHG_OK;
+  }
   if (!measuring->scanner) {
     TRY(column_read(measuring->work, measuring->column));
     TRY(scanner_new(measuring->work, measuring->column->device, &measuring->scanner));
@@ -132,9 +139,9 @@ static colxchg_status descend(struct measuring *measuring, int64_t extent) {
   return COLXCHG_OK;
 }
 
-colxchg_status lists_measure(struct work *work, const colxchg_column *column,
-                             enum null_policy policy, struct tensor_type *type,
-                             struct measurement *out) {
+static colxchg_status measure(struct work *work, const colxchg_column *column,
+                              enum null_policy policy, struct tensor_type *type, bool *needs_data,
+                              struct measurement *out) {
   const int levels = type->depth + 1;
   int64_t bytes = 0;
   if (!multiply_within_limit(column->length, type->element_size, &bytes))
@@ -154,13 +161,28 @@ colxchg_status lists_measure(struct work *work, const colxchg_column *column,
           .levels = (struct list_level *)(out->at + column->chunk_count) + i * levels};
   type->shape[0] = column->length;
 
-  for (struct measuring measuring = {work, column, policy, type, out, NULL, 0};
+  for (struct measuring measuring = {work, column, policy, type, out, NULL, 0, needs_data};
        measuring.depth < levels; measuring.depth++) {
     int64_t extent = 0;
     for (int64_t i = 0; i < out->count; i++) TRY(ask(&measuring, &out->at[i]));
+    if (needs_data && *needs_data) break;
     if (measuring.scanner) TRY(scanner_run(measuring.scanner));
     TRY(answer(&measuring, &extent));
     if (measuring.depth < type->depth) TRY(descend(&measuring, extent));
   }
   return COLXCHG_OK;
+}
+
+colxchg_status lists_measure(struct work *work, const colxchg_column *column,
+                             enum null_policy policy, struct tensor_type *type,
+                             struct measurement *out) {
+  return measure(work, column, policy, type, NULL, out);
+}
+
+bool lists_measure_reads(struct work *work, const colxchg_column *column, enum null_policy policy,
+                         struct tensor_type *type, struct measurement *out) {
+  bool needs_data = false;
+  const colxchg_status status = measure(work, column, policy, type, &needs_data, out);
+  if (status) *out = (struct measurement){0};
+  return needs_data || status == COLXCHG_OUT_OF_MEMORY;
 }

@@ -36,3 +36,6 @@ enum null_policy {
 colxchg_status lists_measure(struct work *work, const colxchg_column *column,
                              enum null_policy policy, struct tensor_type *type,
                              struct measurement *out);
+/* Whether that may read data. If not, `out` is its result, or empty if it would fail. */
+bool lists_measure_reads(struct work *work, const colxchg_column *column, enum null_policy policy,
+                         struct tensor_type *type, struct measurement *out);

@@ -89,7 +89,7 @@ static colxchg_status wrap(struct work *work, colxchg_column *tensor,
   return build_column(work, type, destination.device, parts, out);
 }
 
-static enum reads wrapping_reads(const struct work *work, const colxchg_column *column,
+static enum reads wrapping_reads(struct work *work, const colxchg_column *column,
                                  enum intent intent, const void *context) {
   (void)work, (void)column, (void)intent;
   return ((const struct wrapping *)context)->as_bits ? READS_ROWS : READS_NOTHING;

@@ -175,27 +175,20 @@ static colxchg_status convert(struct work *work, colxchg_column *column,
                   : column_move(work, column, target, MAY_SHARE, out);
 }
 
-/* Nothing is read to share one chunk of fixed-size lists of plain values, nor to refuse a type that
- * has no tensor form, or known nulls without a fill. */
-static enum reads conversion_reads(const struct work *work, const colxchg_column *column,
+static enum reads conversion_reads(struct work *work, const colxchg_column *column,
                                    enum intent intent, const void *context) {
   (void)context;
-  struct tensor_type tensor;
+  struct conversion conversion;
+  const struct measurement *found = &conversion.measurement;
   if (storage_differs(column->type)) return READS_ROWS;
-  if (!column->length || tensor_type_read(column->type, &tensor, NULL)) return READS_NOTHING;
-  const struct array *only = NULL;
-  for (int64_t i = 0; i < column->chunk_count; i++) {
-    if (!work->options.fill && column->chunks[i]->null_count > 0) return READS_NOTHING;
-    if (column->chunks[i]->length == column->length) only = column->chunks[i];
-  }
-  if (!only || intent & MUST_COPY) return READS_ROWS;
-  for (int level = 0;; only = only->branches[0], level++) {
-    const enum layout layout = tensor.levels[level]->format.layout;
-    if ((layout != LAYOUT_FIXED && layout != LAYOUT_FIXED_LIST) ||
-        array_validity(tensor.levels[level], only))
-      return READS_ROWS;
-    if (level == tensor.depth) return READS_NOTHING;
-  }
+  if (tensor_type_read(column->type, &conversion.type, NULL)) return READS_NOTHING;
+  if (lists_measure_reads(work, column, work->options.fill ? NULLS_NOTED : NULLS_REFUSED,
+                          &conversion.type, &conversion.measurement))
+    return READS_ROWS;
+  if (found->count == 0 || found->row_size == 0 || work_refuses_copies(work)) return READS_NOTHING;
+  const bool is_shared =
+      found->count == 1 && found->at->dense && !holds_bits(&conversion) && !(intent & MUST_COPY);
+  return is_shared ? READS_NOTHING : READS_ROWS;
 }
 
 colxchg_status column_to_tensor(struct work *work, colxchg_column *column, colxchg_device target,
@@ -213,4 +206,13 @@ colxchg_status column_to_mask(struct work *work, colxchg_column *column, colxchg
   conversion.type.element_size = 1;
   TRY(lists_measure(work, column, NULLS_IGNORED, &conversion.type, &conversion.measurement));
   return write_tensor(&conversion, column->device, out);
+}
+
+bool column_mask_reads(struct work *work, const colxchg_column *column) {
+  struct tensor_type type;
+  struct measurement found;
+  if (storage_differs(column->type)) return true;
+  if (tensor_type_read(column->type, &type, NULL)) return false;
+  return lists_measure_reads(work, column, NULLS_IGNORED, &type, &found) ||
+         (found.count && found.row_size);
 }

@@ -9,3 +9,5 @@ colxchg_status column_to_tensor(struct work *work, colxchg_column *column, colxc
 /* A new bool tensor of that shape, for an Arrow column, on its device: false wherever a fill would
  * go. */
 colxchg_status column_to_mask(struct work *work, colxchg_column *column, colxchg_column **out);
+/* Whether that reads the column. */
+bool column_mask_reads(struct work *work, const colxchg_column *column);

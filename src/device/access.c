@@ -157,6 +157,9 @@ static colxchg_status wait_for(struct work *work, struct event *event, colxchg_d
 }
 
 colxchg_status work_wait(struct work *work, struct memory *memory, colxchg_device device) {
+  /* This work's own kernels, which may write the memory, have no event yet. */
+  if (work->busy && device_is_cpu(device) && device_is_cuda(memory->device))
+    TRY(work_synchronize(work));
   struct event *ready = memory_ready(memory);
   const colxchg_status status = ready ? wait_for(work, ready, device) : COLXCHG_OK;
   event_release(ready);

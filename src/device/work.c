@@ -154,7 +154,7 @@ void *work_temporary(struct work *work, int64_t count, size_t size) {
 }
 
 colxchg_status work_may_copy(struct work *work, int32_t reason, const char *format, ...) {
-  if (!work->probe && work->options.copy != COLXCHG_COPY_NEVER) {
+  if (!work_refuses_copies(work)) {
     work->copied = true;
     return COLXCHG_OK;
   }

@@ -55,6 +55,10 @@ colxchg_status work_keep(struct work *work, void *object, void (*release)(void *
 /* Zeroed bookkeeping that lasts until the end of the work, or NULL with the error described. */
 void *work_temporary(struct work *work, int64_t count, size_t size);
 
+/* Whether work_may_copy will stop the call. */
+static inline bool work_refuses_copies(const struct work *work) {
+  return work->probe || work->options.copy == COLXCHG_COPY_NEVER;
+}
 /* Every copy is announced here first, with its COLXCHG_REASON_, so that the policy can refuse it.
  */
 __attribute__((format(printf, 3, 4))) colxchg_status

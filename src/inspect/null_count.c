@@ -29,8 +29,8 @@ static colxchg_status count_nulls(struct work *work, colxchg_column *column,
   return COLXCHG_OK;
 }
 
-static enum reads count_reads(const struct work *work, const colxchg_column *column,
-                              enum intent intent, const void *context) {
+static enum reads count_reads(struct work *work, const colxchg_column *column, enum intent intent,
+                              const void *context) {
   (void)work, (void)intent, (void)context;
   for (int64_t i = 0; i < column->chunk_count; i++)
     if (column->chunks[i]->null_count == NULLS_UNKNOWN) return READS_BITMAPS;

@@ -14,7 +14,7 @@ static colxchg_status validate_column(struct work *work, colxchg_column *column,
                          column->chunks);
 }
 
-static enum reads validation_reads(const struct work *work, const colxchg_column *column,
+static enum reads validation_reads(struct work *work, const colxchg_column *column,
                                    enum intent intent, const void *context) {
   (void)work, (void)intent, (void)context;
   return column->type ? READS_EVERYTHING : READS_NOTHING;

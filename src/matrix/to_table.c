@@ -2,6 +2,8 @@
 #include <stdio.h>
 
 #include "column/builder.h"
+#include "column/usm_kinds.h"
+#include "convert/extension_storage.h"
 #include "convert/to_arrow.h"
 #include "convert/to_tensor.h"
 #include "core/integer.h"
@@ -9,6 +11,7 @@
 #include "kernels/valid.h"
 #include "matrix/matrix.h"
 #include "move/operation.h"
+#include "type/tensor_type.h"
 
 /* The bytes of bitmap that a host thread takes at once, and the memory that each stands for. */
 enum { BLOCK_ITEMS = 4096, BYTES_PER_ITEM = 64 };
@@ -154,11 +157,22 @@ static colxchg_status make_table(struct work *work, colxchg_column *matrix,
   return build_table(work, target, view.shape[0], count, columns, names, out);
 }
 
-static enum reads table_reads(const struct work *work, const colxchg_column *column,
-                              enum intent intent, const void *context) {
-  (void)work, (void)column, (void)intent;
+static enum reads table_reads(struct work *work, const colxchg_column *column, enum intent intent,
+                              const void *context) {
+  (void)intent;
   const colxchg_table_options *choices = context;
-  return choices->mask || choices->nan_is_null ? READS_ROWS : READS_NOTHING;
+  /* The mask would have to move, which is refused before anything is read. */
+  if (choices->mask && work_refuses_copies(work) &&
+      !column_serves_as(work, choices->mask, column->device))
+    return READS_NOTHING;
+  struct tensor_type tensor;
+  if (column->type && !storage_differs(column->type) &&
+      tensor_type_read(column->type, &tensor, NULL))
+    return READS_NOTHING;
+  int32_t kind = 0;
+  const bool may_hold_nan =
+      column->type || (cell_kind_of(column->view.dtype, &kind) && cell_is_float(kind));
+  return choices->mask || (choices->nan_is_null && may_hold_nan) ? READS_ROWS : READS_NOTHING;
 }
 
 colxchg_status colxchg_from_matrix(colxchg_column *matrix, const colxchg_table_options *table,

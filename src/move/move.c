@@ -16,8 +16,7 @@ colxchg_status move_announce(struct work *work, const colxchg_column *column, co
   if (!*needed) return COLXCHG_OK;
   /* A pointer that the SYCL runtime does not know cannot be copied either, so that error comes
    * first. */
-  if (work->probe || work->options.copy == COLXCHG_COPY_NEVER)
-    TRY(colxchg_column_usm_kinds(column, &(uint64_t){0}, work->error));
+  if (work_refuses_copies(work)) TRY(colxchg_column_usm_kinds(column, &(uint64_t){0}, work->error));
   if (device_equal(from, target))
     return work_may_copy(work, COLXCHG_REASON_DEVICE, "the data is wanted in another kind of USM");
   return work_may_copy(work, COLXCHG_REASON_DEVICE, "the data is on %s, and is wanted on %s",
@@ -83,11 +82,9 @@ colxchg_status column_relabel(struct work *work, colxchg_column *column, colxchg
 
 /* One chunk among empty ones needs no join. */
 static colxchg_status drop_empty_chunks(struct work *work, colxchg_column **column) {
-  const colxchg_column *chunked = *column;
-  for (int64_t i = 0; i < chunked->chunk_count; i++)
-    if (chunked->chunks[i]->length == chunked->length)
-      return column_of_chunks(work, chunked->type, chunked->device, 1, &chunked->chunks[i], column);
-  return COLXCHG_OK;
+  struct array *only = column_only_chunk(*column);
+  return only ? column_of_chunks(work, (*column)->type, (*column)->device, 1, &only, column)
+              : COLXCHG_OK;
 }
 
 colxchg_status column_move(struct work *work, colxchg_column *column, colxchg_device target,

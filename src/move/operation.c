@@ -22,8 +22,8 @@ static colxchg_status via_host_in_place(struct work *work, struct operation oper
                                         colxchg_column *column, enum intent intent,
                                         colxchg_column **out) {
   const colxchg_device device = column->device;
-  const enum reads reads =
-      operation.reads ? operation.reads(work, column, intent, operation.context) : READS_ROWS;
+  enum reads reads = work_refuses_copies(work) ? READS_NOTHING : READS_ROWS;
+  if (operation.reads) reads = operation.reads(work, column, intent, operation.context);
   if (reads == READS_NOTHING)
     return operation.run(work, column, (struct destination){device, intent}, operation.context,
                          out);

@@ -14,9 +14,9 @@ struct destination {
 struct operation {
   colxchg_status (*run)(struct work *work, colxchg_column *column, struct destination destination,
                         void *context, colxchg_column **out);
-  /* How much `run` may read if its results stay on the column's device; NULL stands for READS_ROWS.
-   * It is asked only where no programs run. */
-  enum reads (*reads)(const struct work *work, const colxchg_column *column, enum intent intent,
+  /* How much `run` may read if its results stay on the column's device. It is asked only where no
+   * programs run. NULL stands for one that announces a copy, and then reads the rows. */
+  enum reads (*reads)(struct work *work, const colxchg_column *column, enum intent intent,
                       const void *context);
   void *context;
   int result_count;

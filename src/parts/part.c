@@ -163,15 +163,21 @@ static colxchg_status make_part(struct work *work, colxchg_column *column,
   return (part == COLXCHG_PART_VALIDITY ? column_validity : column_to_mask)(work, column, out);
 }
 
-static enum reads part_reads(const struct work *work, const colxchg_column *column,
-                             enum intent intent, const void *context) {
+static enum reads part_reads(struct work *work, const colxchg_column *column, enum intent intent,
+                             const void *context) {
   (void)intent;
   const int32_t part = *(const int32_t *)context;
-  if (part <= COLXCHG_PART_MASK) return READS_ROWS;
+  if (part == COLXCHG_PART_MASK && column->type)
+    return column_mask_reads(work, column) ? READS_ROWS : READS_NOTHING;
+  if (part <= COLXCHG_PART_MASK) {
+    const bool is_empty = part == COLXCHG_PART_MASK ? !column->view.data : !column->length;
+    return !column->type && is_empty ? READS_NOTHING : READS_ROWS;
+  }
   if (!column->type || !has_part(column->type, part)) return READS_NOTHING;
-  if (column->chunk_count != 1) return READS_ROWS;
+  const struct array *only = column_only_chunk(column);
+  if (!only) return column->chunk_count && work_refuses_copies(work) ? READS_NOTHING : READS_ROWS;
   const enum layout layout = column->type->format.layout;
-  if (part == COLXCHG_PART_OFFSETS && !column->chunks[0]->buffers[1]) return READS_ROWS;
+  if (part == COLXCHG_PART_OFFSETS && !only->buffers[1]) return READS_ROWS;
   if (part != COLXCHG_PART_VALUES) return READS_NOTHING;
   return layout == LAYOUT_BINARY ||
                  (layout == LAYOUT_FIXED_LIST && column_branch_reads(work, column, 0))

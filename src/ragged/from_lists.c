@@ -62,11 +62,15 @@ static colxchg_status describe_chunks(struct padding *padding) {
   return program_upload(padding->work, padding->device, COUNT_OF(tables), tables);
 }
 
+static bool is_list(const struct type *type) {
+  return type && (type->format.layout == LAYOUT_LIST || type->format.layout == LAYOUT_LIST_VIEW);
+}
+
 static colxchg_status open_lists(struct padding *padding, colxchg_column *lists,
                                  enum intent intent) {
   struct work *work = padding->work;
   const struct type *type = lists->type;
-  if (!type || (type->format.layout != LAYOUT_LIST && type->format.layout != LAYOUT_LIST_VIEW))
+  if (!is_list(type))
     return FAIL(work->error, COLXCHG_UNSUPPORTED,
                 "the column is of the %s type; pass a list, a large list or a list view",
                 type ? layouts[type->format.layout].name : "tensor");
@@ -167,13 +171,20 @@ static colxchg_status pad_or_flatten(struct work *work, colxchg_column *lists,
                  : flatten(&padding, lists, destination.intent, out);
 }
 
+static enum reads lists_reads(struct work *work, const colxchg_column *column, enum intent intent,
+                              const void *choices) {
+  (void)intent;
+  return !is_list(column->type) || (choices && work_refuses_copies(work)) ? READS_NOTHING
+                                                                          : READS_ROWS;
+}
+
 static colxchg_status convert_lists(colxchg_column *lists, const colxchg_padded_options *choices,
                                     const colxchg_options *options, colxchg_column **out_values,
                                     colxchg_column **out_other, colxchg_error *error) {
   REQUIRE(error, lists);
   REQUIRE(error, out_values);
   struct work work;
-  const struct operation operation = {pad_or_flatten, NULL, (void *)choices, 2};
+  const struct operation operation = {pad_or_flatten, lists_reads, (void *)choices, 2};
   colxchg_column *made[2] = {NULL, NULL};
   TRY(work_begin(&work, options, error));
   const colxchg_status status = work_commit(

@@ -148,3 +148,12 @@ def test_trim_gives_back_released_memory():
     del column
     colxchg.trim()
     assert colxchg.counters()["held_bytes"] <= held
+
+
+@pytest.mark.parametrize("device", ["cuda_host", "cuda_managed"])
+def test_the_host_waits_for_a_kernel_of_the_same_call(device):
+    tag = {"ARROW:extension:name": "lance.bfloat16", "ARROW:extension:metadata": ""}
+    schema = pa.schema([pa.field("x", pa.binary(), metadata=tag)])
+    table = pa.table({"x": [b"\x80\x3f", b"\x00\x40"] * 5000}, schema)
+    column = colxchg.from_arrow(table, device=device)["x"]
+    assert list(column.to_tensor(device="cpu")) == [1, 2] * 5000

@@ -249,3 +249,9 @@ def test_the_columns_of_a_tensor_can_be_chosen_and_filled(route):
     assert route.matrix(values[:1], columns=[True, False, True]).tolist() == [[1, 3]]
     found = route.matrix(values, fill={0: 4, 1: 2}, nan_is_null=True)
     assert found.tolist() == [[1, 2, 3], [4, 5, 6]]
+
+
+def test_maps_inside_lists_are_refused_by_their_type(route):
+    maps = pa.array([[[(1, 2)], [(3, 4), (5, 6)]]], pa.list_(pa.map_(pa.int8(), pa.int8())))
+    with pytest.raises(BufferError, match="the map type"):
+        route.matrix(maps)

@@ -224,3 +224,26 @@ def test_slices_in_any_order_share_the_image_of_their_buffer():
     column = colxchg.from_arrow(words, device="oneapi_device:0")
     slices = colxchg.from_chunks([column[start : start + 100] for start in starts])
     assert list(slices.to("cpu")) == [w for at in starts for w in words[at : at + 100].to_pylist()]
+
+
+def test_a_refusal_names_the_same_cause_as_on_the_cpu(usm):
+    known = colxchg.from_arrow(NUMBERS, device=usm)
+    for column in (
+        colxchg.from_arrow(pa.array([[1], None]), device=usm),
+        colxchg.from_chunks([known[1:], known]),
+    ):
+        with pytest.raises(BufferError, match="has nulls"):
+            column.to_tensor()
+    with pytest.raises(BufferError, match="on cpu, and is wanted on oneapi"):
+        colxchg.from_matrix(place(MATRIX[0], usm), mask=MASK[0], copy=False)
+
+
+def test_an_explanation_or_a_refused_copy_transfers_nothing():
+    column = chunked(colxchg.from_arrow(pa.array([True, False] * 5), device="oneapi_device:0"))
+    before = colxchg.counters()["transfers"]
+    assert column.explain().reason == "chunks" and column[:2].explain().reason == "bits"
+    with pytest.raises(BufferError, match="a copy is needed"):
+        colxchg.to_matrix(column.with_options(copy=False))
+    assert colxchg.counters()["transfers"] == before
+    column.to_tensor()
+    assert colxchg.counters()["transfers"] > before
