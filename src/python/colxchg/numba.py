@@ -16,7 +16,7 @@ from ._arguments import CudaStream, Device
 from ._column import Column
 from ._functions import as_column
 from ._numba import logic, loops  # noqa: F401
-from ._numba.cuda import cleared_faults, cuda, cuda_extension, has_one_gpu, register
+from ._numba.gpu import cleared_faults, cuda, cuda_extension, has_one_gpu, register
 from ._numba.models import pack, table_at, word
 from ._numba.types import Rows, typeof
 

@@ -16,7 +16,7 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.core.errors import TypingError
 
-from .cuda import cuda as numba_cuda
+from .gpu import cuda as numba_cuda
 from .lowering import LOST, RAISED, SequenceReader, report, require
 from .models import WORD, pack, table_at, word
 from .types import Rows

@@ -2,6 +2,8 @@
 
 numba-cuda takes a new kind of argument through a handler in the kernel's `extensions`. A kernel
 that does not name ours is given it when a launch compiles it for a Column.
+
+This module cannot be named cuda: numba-cuda redirects every import whose name has "numba.cuda".
 """
 
 from __future__ import annotations
