@@ -179,6 +179,33 @@ def test_a_new_process_reads_bfloat16_from_parquet(tmp_path, shape, imports):
     assert run_python(code) == f"True bfloat16 {values.astype(float).tolist()}"
 
 
+def test_a_thread_may_release_the_dtype_as_the_process_exits():
+    """PyArrow's threads do so after `read_table` has returned, but only now and then."""
+    pytest.importorskip("ml_dtypes")
+    code = """
+        import ctypes, sys, time, colxchg, ml_dtypes, numpy, pyarrow
+        values = numpy.zeros(1, ml_dtypes.bfloat16)
+        table = pyarrow.table(colxchg.from_children({str(i): values for i in range(5000)}))
+        libc = ctypes.PyDLL(None)  # its calls keep the GIL
+        libc.malloc.restype = ctypes.c_void_p
+        stream = (ctypes.c_void_p * 5).from_address(libc.malloc(40))
+        reader = pyarrow.ipc.open_stream(table.schema.serialize())
+        reader._export_to_c(ctypes.addressof(stream))
+        del reader
+        sys.setswitchinterval(100)
+        release = ctypes.c_void_p(stream[3])
+        assert libc.pthread_create(ctypes.byref(ctypes.c_ulong()), None, release, stream) == 0
+        libc.usleep(100_000)
+
+        class SlowToClose:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.1)
+
+        left_open = SlowToClose()
+    """
+    assert run_python(code) == ""
+
+
 def test_a_dtype_that_was_lost_has_a_remedy():
     with pytest.raises(BufferError, match="lost an extension .* whole table"):
         colxchg.from_arrow(pa.array([b"ab"], pa.binary(2))).to_tensor()

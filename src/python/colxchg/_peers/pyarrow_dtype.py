@@ -6,11 +6,19 @@ have the values of its tensors, so bfloat16 would come back as plain bytes.
 
 from __future__ import annotations
 
+import atexit
 import contextlib
+import functools
 import importlib
+import sys
+import time
 from typing import Any
 
 pyarrow: Any = importlib.import_module("pyarrow")
+
+# At exit, PyArrow's threads count as done after one such pause in which no type came or went.
+_PAUSE_SECONDS = 0.025
+_MOST_PAUSES = 40
 
 
 class DLPackDtype(pyarrow.ExtensionType):  # type: ignore[misc]
@@ -28,6 +36,7 @@ class DLPackDtype(pyarrow.ExtensionType):  # type: ignore[misc]
 
     @classmethod
     def __arrow_ext_deserialize__(cls, storage: Any, settings: bytes) -> DLPackDtype:
+        _watch_exit()
         return cls(storage, settings)
 
     # PyArrow's own comparison ignores the settings, and so takes all float8 types for one.
@@ -39,6 +48,24 @@ class DLPackDtype(pyarrow.ExtensionType):  # type: ignore[misc]
 
     def __hash__(self) -> int:
         return hash(self._settings)
+
+
+@functools.cache
+def _watch_exit() -> None:
+    atexit.register(_wait_for_threads)
+
+
+def _wait_for_threads() -> None:
+    """Lets PyArrow's threads release their types, which they may do after a read has returned.
+
+    That takes the GIL, and a thread that still waits for it as Python ends aborts the process.
+    PyArrow has no call that joins them, but each of its types holds a reference to the class.
+    """
+    for _ in range(_MOST_PAUSES):
+        references = sys.getrefcount(DLPackDtype)
+        time.sleep(_PAUSE_SECONDS)
+        if sys.getrefcount(DLPackDtype) == references:
+            return
 
 
 # The application may have registered a class of its own.
