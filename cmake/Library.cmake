@@ -9,20 +9,21 @@ endforeach()
 
 if(COLXCHG_WITH_CUDA)
   list(FILTER COLXCHG_SOURCES EXCLUDE REGEX "_absent\\.c$")
-  file(GLOB kernels CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/kernels/*")
-  set(accessors "${PROJECT_SOURCE_DIR}/include/colxchg/lookup.h")
-  set(embedded "${PROJECT_BINARY_DIR}/kernel_sources.c")
-  add_custom_command(
-    OUTPUT "${embedded}"
-    COMMAND "${CMAKE_COMMAND}" "-DFOLDER=${PROJECT_SOURCE_DIR}/kernels" "-DOUTPUT=${embedded}"
-            "-DINCLUDE=${PROJECT_SOURCE_DIR}/include" -P "${PROJECT_SOURCE_DIR}/cmake/EmbedKernels.cmake"
-    DEPENDS ${kernels} "${accessors}" "${PROJECT_SOURCE_DIR}/cmake/EmbedKernels.cmake" VERBATIM)
-  add_library(colxchg_kernels OBJECT "${embedded}")
-  target_include_directories(colxchg_kernels PRIVATE include src)
-  list(APPEND COLXCHG_SOURCES $<TARGET_OBJECTS:colxchg_kernels>)
 else()
-  list(FILTER COLXCHG_SOURCES EXCLUDE REGEX "/(device/cuda(_driver|_memory)?|jit/(kernel|compile|nvrtc))\\.c$")
+  list(FILTER COLXCHG_SOURCES EXCLUDE REGEX "/device/(cuda(_driver|_memory)?|nvrtc)\\.c$")
 endif()
+
+file(GLOB kernels CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/kernels/*")
+set(accessors "${PROJECT_SOURCE_DIR}/include/colxchg/lookup.h")
+set(embedded "${PROJECT_BINARY_DIR}/kernel_sources.c")
+add_custom_command(
+  OUTPUT "${embedded}"
+  COMMAND "${CMAKE_COMMAND}" "-DFOLDER=${PROJECT_SOURCE_DIR}/kernels" "-DOUTPUT=${embedded}"
+          "-DINCLUDE=${PROJECT_SOURCE_DIR}/include" -P "${PROJECT_SOURCE_DIR}/cmake/EmbedKernels.cmake"
+  DEPENDS ${kernels} "${accessors}" "${PROJECT_SOURCE_DIR}/cmake/EmbedKernels.cmake" VERBATIM)
+add_library(colxchg_kernels OBJECT "${embedded}")
+target_include_directories(colxchg_kernels PRIVATE include src)
+list(APPEND COLXCHG_SOURCES $<TARGET_OBJECTS:colxchg_kernels>)
 
 # `scope` is that of the library's internal headers.
 function(colxchg_add_sources target scope)

@@ -3,6 +3,7 @@
 
 #include "core/heap.h"
 #include "core/place.h"
+#include "device/compilation.h"
 
 /* Every block is aligned to this, and its size is padded to it. */
 enum { BLOCK_ALIGNMENT = 64, MAX_GPUS = 64 };
@@ -79,6 +80,11 @@ struct backend {
   colxchg_status (*transfer)(struct queue *queue, void *to, const void *from, int64_t size,
                              colxchg_error *error);
   colxchg_status (*synchronize)(struct queue *queue, colxchg_error *error);
+  /* Loads the compiler, which needs no device. `compile` may be called once this has succeeded. */
+  colxchg_status (*compiler_version)(int32_t *out, colxchg_error *error);
+  /* The caller frees the result. */
+  colxchg_status (*compile)(const struct compilation *compilation, struct machine_code *out,
+                            colxchg_error *error);
   /* Gives the function `name` of code that was compiled for the queue's architecture. */
   colxchg_status (*load)(const void *code, const char *name, void **out, colxchg_error *error);
   colxchg_status (*launch)(struct queue *queue, void *function, struct grid grid, void **parameters,

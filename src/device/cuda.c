@@ -5,6 +5,7 @@
 #include "device/cuda_driver.h"
 #include "device/cuda_memory.h"
 #include "device/event.h"
+#include "device/nvrtc.h"
 
 static struct event *unused_events[MAX_GPUS];
 
@@ -188,6 +189,8 @@ const struct backend cuda_backend = {.runs_programs = true,
                                      .leave = leave,
                                      .transfer = transfer,
                                      .synchronize = synchronize,
+                                     .compiler_version = colxchg_nvrtc_version,
+                                     .compile = nvrtc_compile,
                                      .load = load,
                                      .launch = launch,
                                      .stream_create = stream_create,

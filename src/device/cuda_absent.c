@@ -29,3 +29,13 @@ static bool in_use(int32_t id) {
 
 const struct backend cuda_backend = {
     .runs_programs = true, .count = count, .in_use = in_use, .enter = enter, .wait = wait_for};
+
+colxchg_status colxchg_nvrtc_version(int32_t *out, colxchg_error *error) {
+  (void)out;
+  return absent(error);
+}
+
+colxchg_status colxchg_nvrtc_add_directory(const char *directory, colxchg_error *error) {
+  REQUIRE(error, directory);
+  return COLXCHG_OK;
+}

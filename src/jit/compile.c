@@ -1,4 +1,4 @@
-/* Compiles a kernel with NVRTC, unless the cache folder has it. */
+/* Compiles a kernel with the back end's compiler, unless the cache folder has it. */
 #include "jit/compile.h"
 
 #include <stdio.h>
@@ -9,7 +9,6 @@
 #include "core/hash.h"
 #include "core/heap.h"
 #include "jit/disk_cache.h"
-#include "jit/nvrtc.h"
 
 enum { MOST_OPTIONS = 6, OPTION_SIZE = 32, ROOT_SIZE = 256 };
 
@@ -30,28 +29,8 @@ const char *kernel_family_name(int32_t family) {
   return names[family];
 }
 
-static colxchg_status describe_failure(nvrtcProgram program, nvrtcResult result,
-                                       const struct recipe *recipe, colxchg_error *error) {
-  size_t size = 0;
-  char *log = program && nvrtc.nvrtcGetProgramLogSize(program, &size) == NVRTC_SUCCESS
-                  ? heap_allocate(size + 1, NULL)
-                  : NULL;
-  if (log) nvrtc.nvrtcGetProgramLog(program, log);
-  const bool callers = recipe->source && result == NVRTC_ERROR_COMPILATION;
-  if (callers)
-    error_write(error, "the row function does not compile: %s", log ? log : "");
-  else
-    error_write(
-        error,
-        "NVRTC failed with %s (it must know this GPU, and find its builtins library) on %s: %s",
-        nvrtc.nvrtcGetErrorString(result), recipe->identity, log ? log : "");
-  heap_free(log);
-  if (callers) return COLXCHG_INVALID;
-  return result == NVRTC_ERROR_OUT_OF_MEMORY ? COLXCHG_OUT_OF_MEMORY : COLXCHG_DEVICE_FAILED;
-}
-
-static colxchg_status compile(const struct recipe *recipe, struct cubin *out,
-                              colxchg_error *error) {
+static colxchg_status compile(const struct backend *backend, const struct recipe *recipe,
+                              struct machine_code *out, colxchg_error *error) {
   const int count = kernel_source_count + (recipe->source != NULL);
   const char **names = heap_reserve(2 * (size_t)count * sizeof *names, error);
   if (!names) return COLXCHG_OUT_OF_MEMORY;
@@ -62,22 +41,11 @@ static colxchg_status compile(const struct recipe *recipe, struct cubin *out,
   }
   const char *options[MOST_OPTIONS];
   for (int i = 0; i < MOST_OPTIONS; i++) options[i] = recipe->options[i];
-  nvrtcProgram program = NULL;
-  struct cubin cubin = {0};
-  nvrtcResult result =
-      nvrtc.nvrtcCreateProgram(&program, recipe->root, "colxchg.cu", count, texts, names);
-  if (!result) result = nvrtc.nvrtcCompileProgram(program, recipe->option_count, options);
-  if (!result) result = nvrtc.nvrtcGetCUBINSize(program, &cubin.size);
-  if (!result && !(cubin.data = heap_reserve(cubin.size, NULL))) result = NVRTC_ERROR_OUT_OF_MEMORY;
-  if (!result) result = nvrtc.nvrtcGetCUBIN(program, cubin.data);
-  const colxchg_status status =
-      result ? describe_failure(program, result, recipe, error) : COLXCHG_OK;
-  if (program) nvrtc.nvrtcDestroyProgram(&program);
+  const struct compilation compilation = {
+      recipe->root,           names,           texts, count, options, recipe->option_count,
+      recipe->source != NULL, recipe->identity};
+  const colxchg_status status = backend->compile(&compilation, out, error);
   heap_free((void *)names);
-  if (status)
-    heap_free(cubin.data);
-  else
-    *out = cubin;
   return status;
 }
 
@@ -131,43 +99,44 @@ static void write_recipe(const struct kernel_key *key, const char *source, int32
 }
 
 /* A hash can collide, so the entry of a caller's source ends in that whole source. */
-static bool read_entry(const struct recipe *recipe, struct cubin *out) {
+static bool read_entry(const struct recipe *recipe, struct machine_code *out) {
   if (!recipe->source) return disk_cache_read(recipe->identity, out);
   const size_t size = strlen(recipe->source) + 1;
-  struct cubin entry;
+  struct machine_code entry;
   if (!disk_cache_read(recipe->identity, &entry)) return false;
   if (entry.size > size && memcmp(entry.data + entry.size - size, recipe->source, size) == 0) {
-    *out = (struct cubin){entry.data, entry.size - size};
+    *out = (struct machine_code){entry.data, entry.size - size};
     return true;
   }
   heap_free(entry.data);
   return false;
 }
 
-static void write_entry(const struct recipe *recipe, const struct cubin *cubin) {
+static void write_entry(const struct recipe *recipe, const struct machine_code *code) {
   if (!recipe->source) {
-    disk_cache_write(recipe->identity, cubin);
+    disk_cache_write(recipe->identity, code);
     return;
   }
   const size_t size = strlen(recipe->source) + 1;
-  const struct cubin entry = {heap_reserve(cubin->size + size, NULL), cubin->size + size};
+  const struct machine_code entry = {heap_reserve(code->size + size, NULL), code->size + size};
   if (!entry.data) return;
-  memcpy(mempcpy(entry.data, cubin->data, cubin->size), recipe->source, size);
+  memcpy(mempcpy(entry.data, code->data, code->size), recipe->source, size);
   disk_cache_write(recipe->identity, &entry);
   heap_free(entry.data);
 }
 
-static colxchg_status obtain(const struct kernel_key *key, const char *source, int32_t architecture,
-                             struct cubin *out, colxchg_error *error) {
+static colxchg_status obtain(const struct kernel_key *key, const char *source,
+                             const struct queue *queue, struct machine_code *out,
+                             colxchg_error *error) {
   int32_t version = 0;
-  TRY(colxchg_nvrtc_version(&version, error));
+  TRY(queue->backend->compiler_version(&version, error));
   struct recipe recipe = {0};
-  write_recipe(key, source, architecture, version, &recipe);
+  write_recipe(key, source, queue->architecture, version, &recipe);
   if (read_entry(&recipe, out)) {
     counter_add(COLXCHG_COUNTER_DISK_HITS, 1);
     return COLXCHG_OK;
   }
-  TRY(compile(&recipe, out, error));
+  TRY(compile(queue->backend, &recipe, out, error));
   exit_watch();
   counter_add(COLXCHG_COUNTER_COMPILES, 1);
   write_entry(&recipe, out);
@@ -175,9 +144,10 @@ static colxchg_status obtain(const struct kernel_key *key, const char *source, i
 }
 
 colxchg_status compile_or_read(const struct kernel_key *key, const char *source,
-                               int32_t architecture, struct cubin *out, colxchg_error *error) {
+                               const struct queue *queue, struct machine_code *out,
+                               colxchg_error *error) {
   TRY(exit_defer(error));
-  const colxchg_status status = obtain(key, source, architecture, out, error);
+  const colxchg_status status = obtain(key, source, queue, out, error);
   exit_allow();
   return status;
 }

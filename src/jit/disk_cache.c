@@ -1,4 +1,5 @@
-/* The cache folder. An entry is a header and a cubin, in a file named by the hash of its identity.
+/* The cache folder. An entry is a header and machine code, in a file named by the hash of its
+ * identity.
  */
 #include "jit/disk_cache.h"
 
@@ -105,26 +106,26 @@ static int locate(const char *identity, char *name) {
   return open_folder(path, &folder, NULL) ? -1 : folder;
 }
 
-static bool read_entry(int file, const char *identity, struct cubin *out) {
+static bool read_entry(int file, const char *identity, struct machine_code *out) {
   struct header header;
   struct stat status;
   if (fstat(file, &status) != 0 || !S_ISREG(status.st_mode) ||
       status.st_size <= (off_t)sizeof header || status.st_size > LARGEST_ENTRY)
     return false;
-  struct cubin cubin = {.size = (size_t)status.st_size - sizeof header};
-  cubin.data = heap_reserve(cubin.size, NULL);
-  const struct iovec parts[] = {{&header, sizeof header}, {cubin.data, cubin.size}};
-  if (cubin.data && readv(file, parts, 2) == status.st_size &&
+  struct machine_code code = {.size = (size_t)status.st_size - sizeof header};
+  code.data = heap_reserve(code.size, NULL);
+  const struct iovec parts[] = {{&header, sizeof header}, {code.data, code.size}};
+  if (code.data && readv(file, parts, 2) == status.st_size &&
       memcmp(header.identity, identity, CACHE_IDENTITY_SIZE) == 0 &&
-      header.checksum == hash_bytes(HASH_SEED, cubin.data, cubin.size)) {
-    *out = cubin;
+      header.checksum == hash_bytes(HASH_SEED, code.data, code.size)) {
+    *out = code;
     return true;
   }
-  heap_free(cubin.data);
+  heap_free(code.data);
   return false;
 }
 
-bool disk_cache_read(const char *identity, struct cubin *out) {
+bool disk_cache_read(const char *identity, struct machine_code *out) {
   char name[NAME_SIZE];
   const int folder = locate(identity, name);
   if (folder < 0) return false;
@@ -198,9 +199,9 @@ static bool may_write(int64_t size) {
          (getrlimit(RLIMIT_FSIZE, &limit) != 0 || (rlim_t)size <= limit.rlim_cur);
 }
 
-void disk_cache_write(const char *identity, const struct cubin *cubin) {
+void disk_cache_write(const char *identity, const struct machine_code *code) {
   char name[NAME_SIZE], temporary[NAME_SIZE];
-  const int64_t size = (int64_t)(sizeof(struct header) + cubin->size);
+  const int64_t size = (int64_t)(sizeof(struct header) + code->size);
   const int folder = may_write(size) ? locate(identity, name) : -1;
   if (folder < 0) return;
   /* This comes first, so that writers which all die cannot fill the folder. */
@@ -212,9 +213,9 @@ void disk_cache_write(const char *identity, const struct cubin *cubin) {
   const int file =
       openat(folder, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
   if (file >= 0) {
-    struct header header = {.checksum = hash_bytes(HASH_SEED, cubin->data, cubin->size)};
+    struct header header = {.checksum = hash_bytes(HASH_SEED, code->data, code->size)};
     memcpy(header.identity, identity, CACHE_IDENTITY_SIZE);
-    const struct iovec parts[] = {{&header, sizeof header}, {cubin->data, cubin->size}};
+    const struct iovec parts[] = {{&header, sizeof header}, {code->data, code->size}};
     flock(file, LOCK_EX | LOCK_NB);
     if (writev(file, parts, 2) != size || renameat(folder, temporary, folder, name) != 0)
       unlinkat(folder, temporary, 0);

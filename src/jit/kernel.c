@@ -15,9 +15,10 @@ enum { BUCKETS = 128 };
 struct entry {
   struct entry *next;
   struct kernel_key key;
+  const struct backend *backend;
   int32_t architecture;
   bool claimed; /* a thread is compiling or loading it; under the lock */
-  struct cubin cubin;
+  struct machine_code code;
   void *_Atomic functions[MAX_GPUS];
   char source[]; /* the caller's, for KERNEL_ROWS; otherwise empty */
 };
@@ -30,24 +31,26 @@ static struct entry *_Atomic *bucket_of(const struct kernel_key *key) {
                   BUCKETS];
 }
 
-static struct entry *find(const struct kernel_key *key, const char *source, int32_t architecture) {
+static struct entry *find(const struct kernel_key *key, const char *source,
+                          const struct queue *queue) {
   struct entry *entry = *bucket_of(key);
-  while (entry &&
-         (entry->architecture != architecture || memcmp(&entry->key, key, sizeof *key) != 0 ||
-          (source && strcmp(entry->source, source) != 0)))
+  while (entry && (entry->backend != queue->backend || entry->architecture != queue->architecture ||
+                   memcmp(&entry->key, key, sizeof *key) != 0 ||
+                   (source && strcmp(entry->source, source) != 0)))
     entry = entry->next;
   return entry;
 }
 
-static struct entry *claim(const struct kernel_key *key, const char *source, int32_t architecture,
-                           colxchg_error *error) {
+static struct entry *claim(const struct kernel_key *key, const char *source,
+                           const struct queue *queue, colxchg_error *error) {
   const size_t length = source ? strlen(source) : 0;
   lock_acquire();
-  struct entry *entry = find(key, source, architecture);
+  struct entry *entry = find(key, source, queue);
   if (!entry && (entry = heap_allocate(sizeof *entry + length + 1, error))) {
     if (source) memcpy(entry->source, source, length + 1);
     entry->key = *key;
-    entry->architecture = architecture;
+    entry->backend = queue->backend;
+    entry->architecture = queue->architecture;
     entry->next = *bucket_of(key);
     *bucket_of(key) = entry;
   }
@@ -64,45 +67,46 @@ static void unclaim(struct entry *entry) {
   lock_release();
 }
 
-static colxchg_status obtain_cubin(struct entry *entry, colxchg_error *error) {
-  if (!entry->cubin.data)
-    return compile_or_read(&entry->key, entry->source, entry->architecture, &entry->cubin, error);
+static colxchg_status obtain_code(struct entry *entry, const struct queue *queue,
+                                  colxchg_error *error) {
+  if (!entry->code.data)
+    return compile_or_read(&entry->key, entry->source, queue, &entry->code, error);
   counter_add(COLXCHG_COUNTER_MEMORY_HITS, 1);
   return COLXCHG_OK;
 }
 
-colxchg_status kernel_cubin(const struct kernel_key *key, int32_t architecture, struct cubin *out,
-                            colxchg_error *error) {
-  struct entry *entry = claim(key, NULL, architecture, error);
+colxchg_status kernel_code(const struct kernel_key *key, const struct queue *queue,
+                           struct machine_code *out, colxchg_error *error) {
+  struct entry *entry = claim(key, NULL, queue, error);
   if (!entry) return COLXCHG_OUT_OF_MEMORY;
-  const colxchg_status status = obtain_cubin(entry, error);
-  *out = entry->cubin;
+  const colxchg_status status = obtain_code(entry, queue, error);
+  *out = entry->code;
   unclaim(entry);
   return status;
 }
 
 static colxchg_status load(struct entry *entry, const struct queue *queue, colxchg_error *error) {
-  TRY(obtain_cubin(entry, error));
+  TRY(obtain_code(entry, queue, error));
   if (entry->functions[queue->id]) return COLXCHG_OK;
   char name[32];
   /* colxchg_rows is an accessor's name. */
   snprintf(name, sizeof name, entry->key.family == KERNEL_ROWS ? "colxchg_%s_kernel" : "colxchg_%s",
            kernel_family_name(entry->key.family));
   void *function = NULL;
-  TRY(queue->backend->load(entry->cubin.data, name, &function, error));
+  TRY(queue->backend->load(entry->code.data, name, &function, error));
   entry->functions[queue->id] = function;
   return COLXCHG_OK;
 }
 
 static colxchg_status find_function(struct work *work, const struct kernel_key *key,
                                     const char *source, void **out) {
-  struct entry *entry = find(key, source, work->queue.architecture);
+  struct entry *entry = find(key, source, &work->queue);
   if (entry && (*out = entry->functions[work->queue.id])) {
     counter_add(COLXCHG_COUNTER_MEMORY_HITS, 1);
     return COLXCHG_OK;
   }
   TRY(work_guard(work));
-  entry = claim(key, source, work->queue.architecture, work->error);
+  entry = claim(key, source, &work->queue, work->error);
   if (!entry) return COLXCHG_OUT_OF_MEMORY;
   const colxchg_status status = load(entry, &work->queue, work->error);
   *out = entry->functions[work->queue.id];

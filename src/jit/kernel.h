@@ -17,6 +17,7 @@ colxchg_status kernel_launch_source(struct work *work, const struct kernel_key *
                                     const char *source, int64_t blocks, int64_t shared_bytes,
                                     void **parameters);
 
-/* The machine code of a kernel: from memory, from disk or from NVRTC. It lasts for the process. */
-colxchg_status kernel_cubin(const struct kernel_key *key, int32_t architecture, struct cubin *out,
-                            colxchg_error *error);
+/* The machine code of a kernel: from memory, from disk or from a compile. It lasts for the process.
+ */
+colxchg_status kernel_code(const struct kernel_key *key, const struct queue *queue,
+                           struct machine_code *out, colxchg_error *error);

@@ -1,4 +1,4 @@
-/* What names a kernel, and what a compile makes of it. */
+/* What names a kernel. */
 #pragma once
 
 #include "core/error.h"
@@ -20,9 +20,4 @@ enum kernel_family {
  * only numbers, so that nothing of a caller's can become source text or a path. */
 struct kernel_key {
   int32_t family, word, vector, rank, variant;
-};
-
-struct cubin {
-  char *data;
-  size_t size;
 };

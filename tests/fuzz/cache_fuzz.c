@@ -79,8 +79,8 @@ static void damage(struct input *input, struct contents *contents) {
 }
 
 /* With room for one entry, a write evicts every other file of the cache's, and nothing else. */
-static void evict_beside(const char *stranger, const char *identity, const struct cubin *cubin,
-                         size_t room) {
+static void evict_beside(const char *stranger, const char *identity,
+                         const struct machine_code *cubin, size_t room) {
   char limit[32], name[NAME_MAX + 1];
   const bool usable = *stranger && strlen(stranger) <= NAME_MAX && !strchr(stranger, '/') &&
                       strcmp(stranger, ".") != 0 && strcmp(stranger, "..") != 0;
@@ -100,7 +100,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   if (folder < 0) make_folder();
   char *text = take_text(&input), *stranger = take_text(&input);
   strncpy(identity, text, sizeof identity - 1);
-  struct cubin cubin = {.data = code, .size = (size_t)take_below(&input, LARGEST_CUBIN) + 1}, found;
+  struct machine_code cubin = {.data = code, .size = (size_t)take_below(&input, LARGEST_CUBIN) + 1},
+                      found;
   take_bytes(&input, code, cubin.size);
 
   unsetenv("COLXCHG_CACHE_BYTES");

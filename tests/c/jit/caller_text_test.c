@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "jit/nvrtc.h"
+#include "device/nvrtc.h"
 #include "producers.h"
 
 #define MARK "telltale"

@@ -8,13 +8,15 @@
 #include <unistd.h>
 
 #include "check.h"
+#include "device/nvrtc.h"
 #include "jit/compile.h"
 #include "jit/kernel.h"
-#include "jit/nvrtc.h"
 #include "kernels/tile.h"
 #include "process.h"
 
-enum { ARCHITECTURE = 90, THREADS = 8 };
+enum { THREADS = 8 };
+
+static const struct queue hopper = {&cuda_backend, .architecture = 90};
 
 static const char *folder;
 
@@ -31,9 +33,9 @@ static void use_fresh_folder(void) {
 /* Bypasses the memory cache, as a new process would. Returns the number of compiles. */
 static int64_t obtain(int32_t word) {
   const int64_t before = colxchg_counter(COLXCHG_COUNTER_COMPILES);
-  struct cubin cubin;
+  struct machine_code cubin;
   OK(compile_or_read(&(struct kernel_key){KERNEL_TILE, word, word, 1, TILE_GATHER_STRIDED}, NULL,
-                     ARCHITECTURE, &cubin, &error));
+                     &hopper, &cubin, &error));
   assert_memory_equal(cubin.data, "\177ELF", 4);
   heap_free(cubin.data);
   return colxchg_counter(COLXCHG_COUNTER_COMPILES) - before;
@@ -48,42 +50,40 @@ TEST(no_nvrtc_is_an_error_that_names_the_remedy) {
 
 TEST(every_kernel_family_compiles) {
   use_fresh_folder();
-  struct cubin cubin;
-  for (int32_t architecture = 75; architecture <= ARCHITECTURE; architecture += 15) {
+  struct machine_code cubin;
+  for (int32_t architecture = 75; architecture <= 90; architecture += 15) {
+    const struct queue gpu = {&cuda_backend, .architecture = architecture};
     for (int32_t family = KERNEL_SCAN; family <= KERNEL_MAP; family++)
-      OK(kernel_cubin(&(struct kernel_key){.family = family}, architecture, &cubin, &error));
+      OK(kernel_code(&(struct kernel_key){.family = family}, &gpu, &cubin, &error));
     for (int32_t family = KERNEL_MATRIX; family <= KERNEL_SUM; family++)
-      OK(kernel_cubin(&(struct kernel_key){.family = family, .word = 4}, architecture, &cubin,
-                      &error));
-    OK(kernel_cubin(&(struct kernel_key){KERNEL_TILE, 4, 16, 63, TILE_GATHER_TABLE}, architecture,
-                    &cubin, &error));
+      OK(kernel_code(&(struct kernel_key){.family = family, .word = 4}, &gpu, &cubin, &error));
+    OK(kernel_code(&(struct kernel_key){KERNEL_TILE, 4, 16, 63, TILE_GATHER_TABLE}, &gpu, &cubin,
+                   &error));
   }
   for (int32_t word = 1; word <= 16; word *= 2)
     for (int32_t gather = 0; gather <= (word < 4 ? TILE_GATHER_ADJACENT_JUMP : TILE_GATHER_TABLE);
          gather++) {
-      OK(kernel_cubin(&(struct kernel_key){KERNEL_TILE, word, 16, 3, gather}, ARCHITECTURE, &cubin,
-                      &error));
+      OK(kernel_code(&(struct kernel_key){KERNEL_TILE, word, 16, 3, gather}, &hopper, &cubin,
+                     &error));
       if (gather <= TILE_GATHER_TABLE)
-        OK(kernel_cubin(&(struct kernel_key){KERNEL_TILE, word, word, 2, gather}, ARCHITECTURE,
-                        &cubin, &error));
+        OK(kernel_code(&(struct kernel_key){KERNEL_TILE, word, word, 2, gather}, &hopper, &cubin,
+                       &error));
       assert_memory_equal(cubin.data, "\177ELF", 4);
     }
 }
 
 TEST(a_failed_compile_reports_the_log_and_can_be_tried_again) {
   use_fresh_folder();
-  struct cubin cubin;
+  struct machine_code cubin;
   for (int i = 0; i < 2; i++)
-    REFUSED(
-        kernel_cubin(&(struct kernel_key){KERNEL_TILE, 5, 5, 1, 0}, ARCHITECTURE, &cubin, &error),
-        COLXCHG_DEVICE_FAILED, "bytes5");
+    REFUSED(kernel_code(&(struct kernel_key){KERNEL_TILE, 5, 5, 1, 0}, &hopper, &cubin, &error),
+            COLXCHG_DEVICE_FAILED, "bytes5");
   assert_int_equal(cache_each_file(NULL), 0);
 }
 
 static void *race(void *cubin) {
-  return kernel_cubin(&(struct kernel_key){KERNEL_TILE, 8, 16, 5, 0}, ARCHITECTURE, cubin, NULL)
-             ? NULL
-             : cubin;
+  return kernel_code(&(struct kernel_key){KERNEL_TILE, 8, 16, 5, 0}, &hopper, cubin, NULL) ? NULL
+                                                                                           : cubin;
 }
 
 TEST(threads_that_race_for_a_kernel_compile_it_once) {
@@ -91,7 +91,7 @@ TEST(threads_that_race_for_a_kernel_compile_it_once) {
   const int64_t compiles = colxchg_counter(COLXCHG_COUNTER_COMPILES),
                 hits = colxchg_counter(COLXCHG_COUNTER_MEMORY_HITS);
   pthread_t threads[THREADS];
-  struct cubin cubins[THREADS];
+  struct machine_code cubins[THREADS];
   for (int i = 0; i < THREADS; i++)
     assert_int_equal(pthread_create(&threads[i], NULL, race, &cubins[i]), 0);
   for (int i = 0; i < THREADS; i++) {
@@ -212,10 +212,10 @@ TEST(the_folder_is_bounded_and_keeps_what_was_used_last) {
 static colxchg_status obtain_source(const char *source, int32_t code, int32_t word,
                                     int64_t *compiles) {
   const int64_t before = colxchg_counter(COLXCHG_COUNTER_COMPILES);
-  struct cubin cubin = {0};
+  struct machine_code cubin = {0};
   const colxchg_status status =
       compile_or_read(&(struct kernel_key){KERNEL_ROWS, .word = word, .variant = code}, source,
-                      ARCHITECTURE, &cubin, &error);
+                      &hopper, &cubin, &error);
   heap_free(cubin.data);
   *compiles = colxchg_counter(COLXCHG_COUNTER_COMPILES) - before;
   return status;
@@ -260,7 +260,7 @@ int __lsan_is_turned_off(void) { return exits_beside_a_thread; }
 
 static int exit_during_a_compile(void) {
   exits_beside_a_thread = true;
-  static struct cubin cubin;
+  static struct machine_code cubin;
   pthread_t thread;
   assert_true(has_nvrtc());
   real_compile = nvrtc.nvrtcCompileProgram;

@@ -1,6 +1,6 @@
-/* Finds and loads NVRTC. A failure is not remembered, so that a caller can add a folder and retry.
- */
-#include "jit/nvrtc.h"
+/* Loads NVRTC, and compiles with it. A failure to load is not remembered, so that a caller can add
+ * a folder and retry. */
+#include "device/nvrtc.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -120,4 +120,47 @@ colxchg_status colxchg_nvrtc_version(int32_t *out, colxchg_error *error) {
   if (!loaded_version) TRY(load(error));
   *out = loaded_version;
   return COLXCHG_OK;
+}
+
+static colxchg_status describe_failure(nvrtcProgram program, nvrtcResult result,
+                                       const struct compilation *compilation,
+                                       colxchg_error *error) {
+  size_t size = 0;
+  char *log = program && nvrtc.nvrtcGetProgramLogSize(program, &size) == NVRTC_SUCCESS
+                  ? heap_allocate(size + 1, NULL)
+                  : NULL;
+  if (log) nvrtc.nvrtcGetProgramLog(program, log);
+  const bool callers = compilation->is_callers && result == NVRTC_ERROR_COMPILATION;
+  if (callers)
+    error_write(error, "the row function does not compile: %s", log ? log : "");
+  else
+    error_write(
+        error,
+        "NVRTC failed with %s (it must know this GPU, and find its builtins library) on %s: %s",
+        nvrtc.nvrtcGetErrorString(result), compilation->identity, log ? log : "");
+  heap_free(log);
+  if (callers) return COLXCHG_INVALID;
+  return result == NVRTC_ERROR_OUT_OF_MEMORY ? COLXCHG_OUT_OF_MEMORY : COLXCHG_DEVICE_FAILED;
+}
+
+colxchg_status nvrtc_compile(const struct compilation *compilation, struct machine_code *out,
+                             colxchg_error *error) {
+  nvrtcProgram program = NULL;
+  struct machine_code cubin = {0};
+  nvrtcResult result =
+      nvrtc.nvrtcCreateProgram(&program, compilation->root, "colxchg.cu", compilation->count,
+                               compilation->texts, compilation->names);
+  if (!result)
+    result = nvrtc.nvrtcCompileProgram(program, compilation->option_count, compilation->options);
+  if (!result) result = nvrtc.nvrtcGetCUBINSize(program, &cubin.size);
+  if (!result && !(cubin.data = heap_reserve(cubin.size, NULL))) result = NVRTC_ERROR_OUT_OF_MEMORY;
+  if (!result) result = nvrtc.nvrtcGetCUBIN(program, cubin.data);
+  const colxchg_status status =
+      result ? describe_failure(program, result, compilation, error) : COLXCHG_OK;
+  if (program) nvrtc.nvrtcDestroyProgram(&program);
+  if (status)
+    heap_free(cubin.data);
+  else
+    *out = cubin;
+  return status;
 }
