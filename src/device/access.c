@@ -108,13 +108,13 @@ colxchg_status work_scratch(struct work *work, int32_t type, int64_t size, char 
   return COLXCHG_OK;
 }
 
-colxchg_status work_upload(struct work *work, const void *data, int64_t size, char **out) {
+colxchg_status work_send(struct work *work, colxchg_device device, void *to, const void *from,
+                         int64_t size) {
+  if (!device_is_cuda(device)) return work_transfer_now(work, device, to, from, size);
   char *pinned = NULL;
   TRY(work_scratch(work, COLXCHG_DEVICE_CUDA_HOST, size, &pinned));
-  TRY(work_scratch(work, COLXCHG_DEVICE_CUDA, size, out));
-  if (size == 0) return COLXCHG_OK;
-  memcpy(pinned, data, (size_t)size);
-  return work_transfer(work, *out, pinned, size);
+  memcpy(pinned, from, (size_t)size);
+  return work_transfer(work, to, pinned, size);
 }
 
 /* The driver would wait for a transfer to pageable memory where no interrupt reaches. So a small

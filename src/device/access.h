@@ -14,8 +14,10 @@ colxchg_status work_allocate(struct work *work, colxchg_device device, int64_t s
                              struct memory **out);
 /* Memory of a device type that only this work will use. */
 colxchg_status work_scratch(struct work *work, int32_t type, int64_t size, char **out);
-/* Makes host bytes readable by the work's kernels. */
-colxchg_status work_upload(struct work *work, const void *data, int64_t size, char **out);
+/* Copies host bytes to memory on `device` that the work may write. On CUDA the transfer is only
+ * queued, but `from` is free at once. */
+colxchg_status work_send(struct work *work, colxchg_device device, void *to, const void *from,
+                         int64_t size);
 /* Copies bytes to the host from memory on `device` that the work may read, and blocks until they
  * have arrived. On oneAPI it copies in either direction. */
 colxchg_status work_transfer_now(struct work *work, colxchg_device device, void *to,

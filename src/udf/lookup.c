@@ -1,10 +1,7 @@
 /* Flattens a column into the table that <colxchg/lookup.h> describes. */
 #include "udf/lookup.h"
 
-#include <string.h>
-
 #include "convert/to_arrow.h"
-#include "copy/copy.h"
 #include "core/integer.h"
 #include "move/move.h"
 #include "type/tensor_type.h"
@@ -210,16 +207,10 @@ colxchg_status lookup_of_chunk(struct work *work, const colxchg_column *column, 
   if (device_is_cpu(column->device)) return fill_table(work, lookup);
 
   struct memory *memory = NULL;
-  char *pinned = NULL;
   TRY(work_allocate(work, column->device, (int64_t)size, &memory));
   lookup->memory = memory_retain(memory);
   TRY(fill_table(work, lookup));
-  if (device_is_oneapi(column->device))
-    return copy_plain(work, memory->data, column->device, (char *)lookup->host, DEVICE_CPU,
-                      (int64_t)size);
-  TRY(work_scratch(work, COLXCHG_DEVICE_CUDA_HOST, (int64_t)size, &pinned));
-  memcpy(pinned, lookup->host, size);
-  return work_transfer(work, memory->data, pinned, (int64_t)size);
+  return work_send(work, column->device, memory->data, lookup->host, (int64_t)size);
 }
 
 colxchg_status colxchg_lookup_from_column(colxchg_column *column, const colxchg_options *options,

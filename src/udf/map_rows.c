@@ -3,6 +3,7 @@
 #include "jit/kernel.h"
 #include "kernels/prelude.h"
 #include "kernels/rows.h"
+#include "run/program.h"
 #include "udf/lookup.h"
 
 static colxchg_status report(uint64_t fault, colxchg_error *error) {
@@ -35,22 +36,20 @@ static colxchg_status map_rows(struct work *work, colxchg_column *column, const 
 
   struct array **results = work_temporary(work, column->chunk_count, sizeof(struct array *));
   if (!results) return COLXCHG_OUT_OF_MEMORY;
-  uint64_t fault = UINT64_MAX;
-  char *device_fault = NULL;
-  TRY(work_upload(work, &fault, sizeof fault, &device_fault));
+  uint64_t fault = UINT64_MAX, *device_fault = &fault;
+  TRY(program_upload(work, device, 1, &(struct program_table){&device_fault, sizeof fault}));
   for (int64_t i = 0, row = 0; i < column->chunk_count; row += column->chunks[i++]->length) {
     const int64_t length = column->chunks[i]->length;
     colxchg_lookup *lookup = NULL;
     TRY(lookup_of_chunk(work, column, column->chunks[i], &lookup));
     TRY(result_allocate(work, type, device, length, &results[i]));
     struct colxchg_rows_task task = {colxchg_lookup_table(lookup), (void *)results[i]->buffers[1],
-                                     (uint32_t *)results[i]->buffers[0], (uint64_t *)device_fault,
-                                     row};
+                                     (uint32_t *)results[i]->buffers[0], device_fault, row};
     if (length)
       TRY(kernel_launch_source(work, &key, source, divide_up(length, BLOCK_THREADS), 0,
                                (void *[]){&task}));
   }
-  TRY(work_transfer_now(work, device, &fault, device_fault, sizeof fault));
+  TRY(program_download(work, device, &fault, device_fault, sizeof fault));
   TRY(report(fault, work->error));
   return column_of_chunks(work, type, device, column->chunk_count, results, out);
 }
