@@ -181,6 +181,25 @@ void expect_tensor(colxchg_column *column, const colxchg_options *options, struc
   tensor->deleter(tensor);
 }
 
+void expect_and_release(colxchg_column *column, const colxchg_options *options, struct bytes shape,
+                        struct bytes values) {
+  expect_tensor(column, options, shape, values);
+  colxchg_column_release(column);
+}
+
+void expect_no_tensor(colxchg_column *column, const colxchg_options *options, colxchg_status status,
+                      const char *words) {
+  DLManagedTensorVersioned *tensor = NULL;
+  REFUSED(colxchg_to_dlpack_v1(column, options, &tensor, &error), status, words);
+  assert_null(tensor);
+  colxchg_column_release(column);
+}
+
+colxchg_column *ints(colxchg_device device, int32_t rank, const int64_t *shape,
+                     const int64_t *strides) {
+  return column_of_view((colxchg_view){NULL, device, rank, INT32, shape, strides}, counting(200));
+}
+
 void expect_part(colxchg_column *column, int32_t part, struct bytes shape, struct bytes values) {
   colxchg_column *result = NULL;
   OK(colxchg_column_part(column, part, NULL, &result, &error));

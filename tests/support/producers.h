@@ -27,6 +27,9 @@ struct bytes counting(int count);
  * borrowed. */
 DLManagedTensorVersioned *tensor_of(colxchg_view view, struct bytes bytes);
 colxchg_column *column_of_view(colxchg_view view, struct bytes bytes);
+/* A tensor of int32 over counting values. */
+colxchg_column *ints(colxchg_device device, int32_t rank, const int64_t *shape,
+                     const int64_t *strides);
 
 enum { MOST_BUFFERS = 5, MOST_CHILDREN = 3 };
 
@@ -43,6 +46,13 @@ struct node {
 
 #define NODE(...) (&(struct node){__VA_ARGS__})
 #define INTS(count) NODE("i", count, 2, {NONE, counting(count)})
+/* Two rows of 24 values, with this metadata. */
+#define TENSOR(json)                                                                               \
+  NODE("+w:24", 2, 1, {NONE}, {INTS(48)}, .extension = "arrow.fixed_shape_tensor",                 \
+       .settings = (json))
+
+#define NEVER OPTIONS(.copy = COLXCHG_COPY_NEVER)
+#define FILL(value) OPTIONS(.fill = &(colxchg_scalar){COLXCHG_SCALAR_INT, .integer = (value)})
 
 /* Either output may be NULL. */
 void arrow_of(const struct node *node, colxchg_device device, struct ArrowSchema *schema,
@@ -54,6 +64,11 @@ void expect_tensor(colxchg_column *column, const colxchg_options *options, struc
                    struct bytes values);
 /* The same for one of its parts. */
 void expect_part(colxchg_column *column, int32_t part, struct bytes shape, struct bytes values);
+/* Both release the column. */
+void expect_and_release(colxchg_column *column, const colxchg_options *options, struct bytes shape,
+                        struct bytes values);
+void expect_no_tensor(colxchg_column *column, const colxchg_options *options, colxchg_status status,
+                      const char *words);
 /* The COLXCHG_REASON_ of an export. */
 int32_t reason_for(colxchg_column *column, int32_t target, const colxchg_options *options);
 /* Releases the column, and gives a slice of it. */

@@ -1,14 +1,7 @@
-/* Between the tensor form and the Arrow form: every row of the type mapping, nulls and parts. */
-#include <math.h>
-
+/* Between the tensor form and the Arrow form: every row of the type mapping, and nulls. */
 #include "producers.h"
 
-#define NEVER OPTIONS(.copy = COLXCHG_COPY_NEVER)
-#define FILL(value) OPTIONS(.fill = &(colxchg_scalar){COLXCHG_SCALAR_INT, .integer = (value)})
 #define BOOL ((colxchg_dtype){COLXCHG_DTYPE_BOOL, 8, 1})
-#define TENSOR(json)                                                                               \
-  NODE("+w:24", 2, 1, {NONE}, {INTS(48)}, .extension = "arrow.fixed_shape_tensor",                 \
-       .settings = (json))
 
 /* Sends a tensor through the Arrow structs, and checks how it went. */
 static colxchg_column *through_arrow(colxchg_column *tensor, uint64_t flags, int32_t reason,
@@ -42,25 +35,6 @@ static colxchg_column *through_arrow(colxchg_column *tensor, uint64_t flags, int
   promised.release(&promised);
   colxchg_column_release(tensor);
   return column;
-}
-
-static void expect_and_release(colxchg_column *column, const colxchg_options *options,
-                               struct bytes shape, struct bytes values) {
-  expect_tensor(column, options, shape, values);
-  colxchg_column_release(column);
-}
-
-static void expect_no_tensor(colxchg_column *column, const colxchg_options *options,
-                             colxchg_status status, const char *words) {
-  DLManagedTensorVersioned *tensor = NULL;
-  REFUSED(colxchg_to_dlpack_v1(column, options, &tensor, &error), status, words);
-  assert_null(tensor);
-  colxchg_column_release(column);
-}
-
-static colxchg_column *ints(colxchg_device device, int32_t rank, const int64_t *shape,
-                            const int64_t *strides) {
-  return column_of_view((colxchg_view){NULL, device, rank, INT32, shape, strides}, counting(200));
 }
 
 TEST_ON_BOTH(a_vector_is_a_primitive_array) {
@@ -117,27 +91,6 @@ TEST_ON_BOTH(a_permuted_tensor_is_a_fixed_shape_tensor) {
   column = through_arrow(ints(device, 3, LIST(2, 1, 2), LIST(1, 1, 2)), 0, COLXCHG_REASON_LAYOUT,
                          "+w:2", "{\"shape\":[1,2]}");
   expect_and_release(column, NEVER, I64(2, 1, 2), I32(0, 2, 1, 3));
-}
-
-TEST(bad_tensor_metadata_is_refused) {
-  static const char *const bad[] = {"",
-                                    "{}",
-                                    "{\"shape\":[2,3,5]}",
-                                    "{\"shape\":[24]",
-                                    "{\"shape\":[-24]}",
-                                    "{\"shape\":[24]}x",
-                                    "{\"shape\":24}",
-                                    "{\"shape\":[2,12],\"permutation\":[1,1]}",
-                                    "{\"shape\":[2,12],\"permutation\":[0,64]}",
-                                    "{\"shape\":[2,12],\"permutation\":[0]}"};
-  for (int i = 0; i < 10; i++)
-    expect_no_tensor(column_of_node(TENSOR(bad[i]), CPU), NULL, COLXCHG_INVALID,
-                     "arrow.fixed_shape_tensor");
-  expect_no_tensor(
-      column_of_node(NODE("w:4", 1, 2, {NONE, I32(0)}, .extension = "colxchg.dlpack_dtype",
-                          .settings = "{\"code\":4,\"bits\":16,\"lanes\":1}"),
-                     CPU),
-      NULL, COLXCHG_INVALID, "as wide as");
 }
 
 TEST_ON_BOTH(bools_are_bits_or_bool8) {
@@ -241,96 +194,6 @@ TEST_ON_BOTH(only_visible_nulls_are_refused_and_a_fill_replaces_them) {
   expect_and_release(column, FILL(9), I64(3, 2), I32(0, 1, 9, 9, 2, 3));
 }
 
-static colxchg_column *one_null(const char *format) {
-  return column_of_node(NODE(format, 1, 2, {U8(0), I64(0)}, .null_count = 1), CPU);
-}
-
-#define REAL(value) OPTIONS(.fill = &(colxchg_scalar){COLXCHG_SCALAR_FLOAT, .real = (value)})
-#define NEAR(value, side)                                                                          \
-  OPTIONS(.fill = &(colxchg_scalar){COLXCHG_SCALAR_ROUNDED, .real = (value), .integer = (side)})
-
-TEST(a_fill_is_rounded_to_a_float_and_must_fit_anything_else) {
-  expect_and_release(one_null("g"), REAL(0.1), I64(1), OF(double, 0.1));
-  expect_and_release(one_null("f"), REAL(0.1), I64(1), OF(float, 0.1F));
-  expect_and_release(one_null("f"), REAL(-1e-42), I64(1), OF(float, -1e-42F));
-  expect_and_release(one_null("f"), FILL(0), I64(1), OF(float, 0));
-  expect_and_release(one_null("e"), FILL(-2049), I64(1), OF(uint16_t, 0xe800));
-  expect_and_release(one_null("e"), NEAR(2049, 1), I64(1), OF(uint16_t, 0x6801));
-  expect_and_release(one_null("e"), NEAR(2051, -1), I64(1), OF(uint16_t, 0x6801));
-  expect_and_release(one_null("g"), NEAR(0.1, -1), I64(1), OF(double, 0.1));
-  expect_no_tensor(one_null("l"), NEAR(1, 1), COLXCHG_INVALID, "does not fit");
-  expect_and_release(one_null("e"), REAL(NAN), I64(1), OF(uint16_t, 0x7e00));
-  expect_and_release(one_null("c"), FILL(-128), I64(1), I8(-128));
-  expect_and_release(one_null("b"), FILL(1), I64(1), U8(1));
-  expect_and_release(one_null("L"),
-                     OPTIONS(.fill = &(colxchg_scalar){COLXCHG_SCALAR_UINT, .integer = -1}), I64(1),
-                     I64(-1));
-  expect_and_release(one_null("s"),
-                     OPTIONS(.fill = &(colxchg_scalar){COLXCHG_SCALAR_BYTES, 2, .bytes = "ab"}),
-                     I64(1), TEXT("ab"));
-  expect_no_tensor(one_null("e"), REAL(65520), COLXCHG_INVALID, "does not fit");
-  expect_no_tensor(one_null("c"), FILL(128), COLXCHG_INVALID, "int8");
-  expect_no_tensor(one_null("L"), FILL(-1), COLXCHG_INVALID, "uint64");
-  expect_no_tensor(one_null("b"), FILL(2), COLXCHG_INVALID, "bool");
-  expect_no_tensor(one_null("l"), REAL(0.5), COLXCHG_INVALID, "does not fit");
-  expect_no_tensor(one_null("l"), REAL(NAN), COLXCHG_INVALID, "does not fit");
-  expect_no_tensor(one_null("l"),
-                   OPTIONS(.fill = &(colxchg_scalar){COLXCHG_SCALAR_BYTES, 2, .bytes = "ab"}),
-                   COLXCHG_INVALID, "needs 8");
-}
-
-TEST_ON_BOTH(strings_lists_and_decimals_reach_dlpack_by_their_parts) {
-  const struct node *strings =
-      NODE("u", 3, 3, {U8(5), I32(0, 1, 3, 5), TEXT("xaabb")}, .null_count = 1);
-  colxchg_column *column = sliced(column_of_node(strings, device), 1, 2), *part = NULL;
-  expect_part(column, COLXCHG_PART_OFFSETS, I64(3), I32(1, 3, 5));
-  expect_part(column, COLXCHG_PART_VALUES, I64(5), TEXT("xaabb"));
-  expect_part(column, COLXCHG_PART_VALIDITY, I64(2), U8(0, 1));
-  REFUSED(colxchg_column_part(column, COLXCHG_PART_CODES, NULL, &part, &error), COLXCHG_UNSUPPORTED,
-          "no codes");
-  expect_no_tensor(column, NULL, COLXCHG_UNSUPPORTED, "offsets, values");
-  column = sliced(
-      column_of_node(NODE("+vL", 2, 3, {NONE, I64(0, 2), I64(3, 1)}, {INTS(3)}), device), 1, 1);
-  expect_part(column, COLXCHG_PART_OFFSETS, I64(1), I64(2));
-  expect_part(column, COLXCHG_PART_SIZES, I64(1), I64(1));
-  expect_part(column, COLXCHG_PART_VALUES, I64(3), I32(0, 1, 2));
-  colxchg_column_release(column);
-  for (int wide = 0; wide < 2; wide++) {
-    column = sliced(
-        column_of_node(NODE(wide ? "d:20,2" : "d:10,2,64", 2, 2, {NONE, counting(8)}), device), 1,
-        1);
-    expect_part(column, COLXCHG_PART_VALUES, wide ? I64(1, 16) : I64(1),
-                wide ? I32(4, 5, 6, 7) : I32(2, 3));
-    expect_no_tensor(column, NULL, COLXCHG_UNSUPPORTED, "no tensor form");
-  }
-  column = ints(device, 2, LIST(2, 2), NULL);
-  expect_part(column, COLXCHG_PART_VALIDITY, I64(2), U8(1, 1));
-  expect_part(column, COLXCHG_PART_MASK, I64(2, 2), U8(1, 1, 1, 1));
-  colxchg_column_release(column);
-}
-
-TEST_ON_BOTH(nulls_hidden_in_values_show_in_the_validity) {
-  const struct node *values = NODE("i", 3, 2, {U8(5), I32(7, 8, 9)}, .null_count = 1);
-  colxchg_column *column = sliced(column_of_node(NODE("c", 4, 2, {U8(0x0b), I8(0, 1, 99, 2)},
-                                                      .null_count = 1, .dictionary = values),
-                                                 device),
-                                  1, 3),
-                 *codes = NULL;
-  expect_part(column, COLXCHG_PART_VALIDITY, I64(3), U8(0, 0, 1));
-  OK(colxchg_column_part(column, COLXCHG_PART_CODES, NEVER, &codes, &error));
-  expect_no_tensor(column, NULL, COLXCHG_UNSUPPORTED, "codes, values");
-  expect_and_release(codes, FILL(-1), I64(3), I8(1, -1, 2));
-  const struct node *nodes[] = {
-      NODE("+r", 3, 0, .children = {NODE("i", 3, 2, {NONE, I32(2, 3, 9)}), values}, .offset = 1),
-      NODE("+ud:5,7", 3, 2, {I8(7, 5, 5), I32(0, 1, 2)}, {values, INTS(1)}),
-      NODE("+us:5,7", 3, 1, {I8(7, 5, 7)}, {values, INTS(3)}), NODE("n", 3)};
-  for (int i = 0; i < 4; i++) {
-    column = sliced(column_of_node(nodes[i], device), 1, 2);
-    expect_part(column, COLXCHG_PART_VALIDITY, I64(2), U8(0, i < 3));
-    colxchg_column_release(column);
-  }
-}
-
 TEST_ON_BOTH(a_child_is_null_wherever_its_parent_is) {
   const struct node *own_nulls =
       NODE("i", 4, 2, {U8(0x1a), counting(5)}, .offset = 1, .null_count = 1);
@@ -418,15 +281,11 @@ int main(void) {
       BOTH(a_vector_is_a_primitive_array),
       BOTH(a_matrix_is_a_fixed_size_list),
       BOTH(a_permuted_tensor_is_a_fixed_shape_tensor),
-      cmocka_unit_test(bad_tensor_metadata_is_refused),
       BOTH(bools_are_bits_or_bool8),
       BOTH(other_dtypes_are_an_extension),
       cmocka_unit_test(times_are_their_storage),
       BOTH(nested_and_even_lists_are_shared_tensors),
       BOTH(only_visible_nulls_are_refused_and_a_fill_replaces_them),
-      cmocka_unit_test(a_fill_is_rounded_to_a_float_and_must_fit_anything_else),
-      BOTH(strings_lists_and_decimals_reach_dlpack_by_their_parts),
-      BOTH(nulls_hidden_in_values_show_in_the_validity),
       BOTH(a_child_is_null_wherever_its_parent_is),
       cmocka_unit_test(a_column_is_filled_from_any_device_to_any_other),
       cmocka_unit_test(an_offset_is_never_added_to_a_handle),

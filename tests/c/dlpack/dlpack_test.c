@@ -1,8 +1,6 @@
 /* DLPack in and out: ownership, flags, the copy policy and bad input. */
 #include "producers.h"
 
-#define NEVER OPTIONS(.copy = COLXCHG_COPY_NEVER)
-
 static DLManagedTensorVersioned *exported(colxchg_column *column, const colxchg_options *options) {
   DLManagedTensorVersioned *tensor = NULL;
   OK(colxchg_to_dlpack_v1(column, options, &tensor, &error));

@@ -2,12 +2,6 @@
 #include "producers.h"
 
 #define MATRIX(...) (&(colxchg_matrix_options){.size = sizeof(colxchg_matrix_options), __VA_ARGS__})
-#define FILL(value) (&(colxchg_scalar){COLXCHG_SCALAR_INT, .integer = (value)})
-
-static void expect_and_release(colxchg_column *column, struct bytes shape, struct bytes values) {
-  expect_tensor(column, NULL, shape, values);
-  colxchg_column_release(column);
-}
 
 TEST_ON_BOTH(a_table_becomes_a_matrix_and_a_mask) {
   colxchg_column *matrix = NULL,
@@ -20,17 +14,17 @@ TEST_ON_BOTH(a_table_becomes_a_matrix_and_a_mask) {
                      device);
   REFUSED(colxchg_to_matrix(table, NULL, NULL, &matrix, &error), COLXCHG_HAS_NULLS,
           "\"small\": row 1");
-  OK(colxchg_to_matrix(table, MATRIX(.dtype = INT32), OPTIONS(.fill = FILL(9)), &matrix, &error));
-  expect_and_release(matrix, I64(2, 3), I32(1, -4, 80, 0, 9, 70));
+  OK(colxchg_to_matrix(table, MATRIX(.dtype = INT32), FILL(9), &matrix, &error));
+  expect_and_release(matrix, NULL, I64(2, 3), I32(1, -4, 80, 0, 9, 70));
   OK(colxchg_to_matrix_mask(table, NULL, NULL, &matrix, &error));
-  expect_and_release(matrix, I64(2, 3), U8(1, 1, 1, 1, 0, 1));
+  expect_and_release(matrix, NULL, I64(2, 3), U8(1, 1, 1, 1, 0, 1));
   colxchg_column_release(table);
 }
 
 TEST_ON_BOTH(whole_tiles_stay_inside_their_buffers) {
   colxchg_column *matrix = NULL, *column = column_of_node(INTS(1024), device);
   OK(colxchg_to_matrix(column, MATRIX(.dtype = INT32), NULL, &matrix, &error));
-  expect_and_release(matrix, I64(1024, 1), counting(1024));
+  expect_and_release(matrix, NULL, I64(1024, 1), counting(1024));
   colxchg_column_release(column);
 }
 

@@ -108,15 +108,8 @@ TEST(damage_to_any_byte_is_refused_or_harmless_and_a_cut_is_refused) {
   }
 }
 
-TEST(a_description_is_cut_to_its_room) {
-  colxchg_column *column = NULL;
-  char text[13];
-  sample(1, CPU, &column);
-  OK(colxchg_column_describe_type(column, text, sizeof text, &error));
-  assert_string_equal(text, "list<string>");
-  OK(colxchg_column_describe_type(column, text, 8, &error));
-  assert_string_equal(text, "list...");
-  REFUSED(colxchg_column_describe_values(column, NULL, text, 3, &error), COLXCHG_INVALID, "size");
+TEST(a_header_must_be_bytes) {
+  colxchg_column *column = column_of_node(WORDS, CPU);
   REFUSED(colxchg_column_deserialize(column, column, NULL, &column, &error), COLXCHG_INVALID,
           "header must be");
   colxchg_column_release(column);
@@ -140,7 +133,7 @@ int main(void) {
       cmocka_unit_test(each_layout_survives_on_the_host),
       cmocka_unit_test(each_layout_survives_from_a_gpu),
       cmocka_unit_test(damage_to_any_byte_is_refused_or_harmless_and_a_cut_is_refused),
-      cmocka_unit_test(a_description_is_cut_to_its_room),
+      cmocka_unit_test(a_header_must_be_bytes),
       cmocka_unit_test(a_new_tensor_is_writable_and_row_major),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
