@@ -158,8 +158,7 @@ static colxchg_status convert(struct work *work, colxchg_column *column,
   /* A copy that was asked for is row-major. From one dense chunk, that takes a single pass. */
   const struct measurement *measurement = &conversion.measurement;
   const bool reorders =
-      (destination.intent & MUST_COPY || work->options.copy == COLXCHG_COPY_ALWAYS) &&
-      tensor_type_is_permuted(&conversion.type);
+      destination.intent & (MUST_COPY | ROW_MAJOR) && tensor_type_is_permuted(&conversion.type);
   if (reorders && measurement->count == 1 && measurement->at->dense && !holds_bits(&conversion))
     needed = false;
   if (needed || measurement->count == 0 || measurement->row_size == 0) {

@@ -4,11 +4,16 @@
 #include "column/column.h"
 
 /* What a caller asks of a result. The copy policy decides whether a copy is permitted. */
-enum intent { MAY_SHARE = 0, MUST_COPY = 1, JOIN_CHUNKS = 2 };
+enum intent {
+  MAY_SHARE = 0,
+  MUST_COPY = 1,
+  JOIN_CHUNKS = 2,
+  ROW_MAJOR = 4 /* a tensor has the order of a copy, which a later step makes */
+};
 
-/* MUST_COPY under the policy "always", unless the call has made its copy already. */
+/* MUST_COPY under the policy "always". A caller that has made its copy passes MAY_SHARE on. */
 static inline enum intent policy_intent(const struct work *work) {
-  return work->options.copy == COLXCHG_COPY_ALWAYS && !work->copied ? MUST_COPY : MAY_SHARE;
+  return work->options.copy == COLXCHG_COPY_ALWAYS ? MUST_COPY : MAY_SHARE;
 }
 
 /* Announces the copy that the intent or the target calls for, if either does, and sets `needed`. */

@@ -70,7 +70,8 @@ static colxchg_status via_host(struct work *work, struct operation operation,
   if (!device_needs_host(target))
     return operation.run(work, column, (struct destination){target, MUST_COPY}, operation.context,
                          out);
-  TRY(run_on_host(work, operation, column, MAY_SHARE, out));
+  TRY(run_on_host(work, operation, column, destination.intent & MUST_COPY ? ROW_MAJOR : MAY_SHARE,
+                  out));
   for (int i = 0; i < operation.result_count; i++) TRY(send(work, target, &out[i]));
   return COLXCHG_OK;
 }

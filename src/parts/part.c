@@ -114,7 +114,7 @@ static colxchg_status shared_part(struct work *work, colxchg_column *column, int
                 "the %s type \"%.80s\" has no %s; take a child, or cast it",
                 layouts[format->layout].name, type->field.format, names[part]);
   if (column->chunk_count != 1)
-    TRY(column_move(work, column, column->device, policy_intent(work) | JOIN_CHUNKS, &column));
+    TRY(column_move(work, column, column->device, JOIN_CHUNKS, &column));
   const int64_t first = column->chunks[0]->offset;
   if (part == COLXCHG_PART_OFFSETS) return offsets(work, column, out);
   if (part == COLXCHG_PART_SIZES)
@@ -191,9 +191,9 @@ static colxchg_status take_part(struct work *work, colxchg_column *column, int32
   TRY(move_prepare(work, &column, target));
   TRY(operation_run_in_place(work, (struct operation){make_part, part_reads, &part, 1}, column,
                              out));
-  /* A validity or a mask is new memory already. */
-  return column_move(work, *out, target, part > COLXCHG_PART_MASK ? policy_intent(work) : MAY_SHARE,
-                     out);
+  /* A validity, a mask and joined chunks are new memory already. */
+  const bool is_new = part <= COLXCHG_PART_MASK || (column->type && !column_only_chunk(column));
+  return column_move(work, *out, target, is_new ? MAY_SHARE : policy_intent(work), out);
 }
 
 colxchg_status colxchg_column_part(colxchg_column *column, int32_t part,

@@ -221,16 +221,18 @@ static colxchg_status read_column(struct reader *reader, colxchg_column **out) {
                 "the serialized column has format version %" PRId64
                 ", and colxchg %s reads up to %d; upgrade the library",
                 word, colxchg_version_string(), SERIAL_VERSION);
+  enum intent intent = policy_intent(work);
   if ((uintptr_t)reader->data->view.data % DATA_ALIGNMENT) {
     TRY(work_may_copy(work, COLXCHG_REASON_LAYOUT, "the data is not aligned to %d bytes",
                       DATA_ALIGNMENT));
     TRY(tensor_copy(work, reader->data, DEVICE_CPU, &reader->data));
+    intent = MAY_SHARE;
   }
   TRY(read_word(reader, "form", SERIAL_TENSOR, SERIAL_ARROW, &word));
   TRY((word == SERIAL_ARROW ? read_arrow : read_tensor)(reader, out));
   TRY(read_word(reader, "data size", reader->data->length, reader->data->length, &word));
   if (reader->left) return damaged(reader, "end");
-  return column_move(work, *out, column_target(work, *out), policy_intent(work), out);
+  return column_move(work, *out, column_target(work, *out), intent, out);
 }
 
 static colxchg_status check_bytes_tensor(const colxchg_column *column, const char *field,

@@ -170,6 +170,7 @@ static void drop_lookup(void *lookup) { colxchg_lookup_release(lookup); }
 
 colxchg_status lookup_arrange(struct work *work, colxchg_column *column, colxchg_device target,
                               bool join, colxchg_column **out) {
+  enum intent intent = policy_intent(work);
   if (!column->type && column->view.ndim > 2) {
     struct strided view;
     column_strided(column, &view);
@@ -178,10 +179,10 @@ colxchg_status lookup_arrange(struct work *work, colxchg_column *column, colxchg
                         "a user function reads a row-major tensor, and this one has strides %s",
                         shape_label(view.rank, view.strides).text));
       TRY(tensor_copy(work, column, target, &column));
+      intent = MAY_SHARE;
     }
   }
-  return column_to_arrow(work, column, target,
-                         policy_intent(work) | (join ? JOIN_CHUNKS : MAY_SHARE), out);
+  return column_to_arrow(work, column, target, join ? intent | JOIN_CHUNKS : intent, out);
 }
 
 colxchg_status lookup_of_chunk(struct work *work, const colxchg_column *column, struct array *chunk,
