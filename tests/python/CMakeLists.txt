@@ -5,7 +5,8 @@ endif()
 
 set(package "PYTHONPATH=${COLXCHG_PACKAGE_ROOT}")
 colxchg_add_pytest(python.package "${package};${cache}" . --ignore test_install.py --ignore faults)
-colxchg_add_pytest(python.old_peers "${package}:${COLXCHG_OLD_PEERS};${cache}" test_table_peers.py test_consumers.py)
+colxchg_add_pytest(python.old_peers "${package}:${COLXCHG_OLD_PEERS};${cache}" peers/test_table_peers.py
+                   peers/test_consumers.py)
 colxchg_add_pytest(python.abi "${package};${cache}" ../abi)
 colxchg_add_pytest(python.install "${package};${cache}" test_install.py)
 set_tests_properties(python.package python.install PROPERTIES COST 500)
@@ -19,6 +20,6 @@ colxchg_add_pytest(python.faults "${failing};${cache}" faults)
 if(COLXCHG_WITH_CUDA)
   colxchg_add_pytest(python.simulated "${package};${simulated}" test_gpu_columns.py test_gpu_matrices.py test_oneapi.py)
   colxchg_add_pytest(python.inputs.simulated "${package};${simulated}" -k "cuda or gpu"
-                     test_rounding.py test_extension_types.py test_numpy_arrays.py test_interrupts.py)
+                     test_rounding.py test_interrupts.py peers/test_extension_types.py peers/test_numpy_arrays.py)
   colxchg_add_pytest(python.faults.simulated "${failing};${simulated}" faults -k cuda)
 endif()

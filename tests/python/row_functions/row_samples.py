@@ -13,7 +13,7 @@ import pytest
 if not hasattr(np, "row_stack"):
     np.row_stack = np.vstack
 
-EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
+EXAMPLES = Path(__file__).parents[3] / "docs" / "examples"
 sys.path.append(str(EXAMPLES))
 
 needs_numba_cuda = pytest.mark.skipif(
