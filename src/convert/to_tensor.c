@@ -46,42 +46,31 @@ static char *first_value(const struct conversion *conversion, const struct measu
          (chunk->array->offset + chunk->start) * conversion->type.element_size;
 }
 
-struct chunk_conversion {
+/* The task and the view are set up once, since a column may have many small chunks. */
+struct writer {
   const struct conversion *conversion;
-  const struct measured_chunk *chunk;
+  struct map_task task;
+  struct strided elements; /* the chunk's place in the tensor, as a vector */
 };
 
 static colxchg_status make_elements(void *context, int64_t first, const struct strided *elements) {
-  const struct conversion *conversion = ((const struct chunk_conversion *)context)->conversion;
-  const struct measured_chunk *chunk = ((const struct chunk_conversion *)context)->chunk;
-  return map_run(
-      conversion->work, conversion->column->device,
-      (struct map_task){.kind = conversion->map,
-                        .width = holds_bits(conversion) ? 0 : (int32_t)elements->element_size,
-                        .items = elements->count,
-                        .output = (uint8_t *)elements->data,
-                        .values = chunk->array->buffers[1],
-                        .levels = chunk->levels,
-                        .fill = conversion->fill,
-                        .row_size = conversion->measurement.row_size,
-                        .first_element = first,
-                        .depth = conversion->type.depth});
+  struct writer *writer = context;
+  writer->task.items = elements->count;
+  writer->task.output = (uint8_t *)elements->data;
+  writer->task.first_element = first;
+  return map_run(writer->conversion->work, writer->conversion->column->device, writer->task);
 }
 
-static colxchg_status write_chunk(const struct conversion *conversion,
-                                  const struct measured_chunk *chunk, char *to,
-                                  colxchg_device target) {
+static colxchg_status write_chunk(struct writer *writer, const struct measured_chunk *chunk) {
+  const struct conversion *conversion = writer->conversion;
+  const struct strided *to = &writer->elements;
   const colxchg_device device = conversion->column->device;
-  const int64_t count = chunk->rows * conversion->measurement.row_size,
-                size = conversion->type.element_size;
   if (chunk->dense && !holds_bits(conversion))
-    return copy_plain(conversion->work, to, target, first_value(conversion, chunk), device,
-                      count * size);
-  struct strided elements = strided_of_bytes(to, target, count);
-  elements.dtype = conversion->type.dtype;
-  elements.element_size = size;
-  return program_fill(conversion->work, device, &elements, make_elements,
-                      &(struct chunk_conversion){conversion, chunk});
+    return copy_plain(conversion->work, to->data, to->device, first_value(conversion, chunk),
+                      device, to->count * to->element_size);
+  writer->task.values = chunk->array->buffers[1];
+  writer->task.levels = chunk->levels;
+  return program_fill(conversion->work, device, to, make_elements, writer);
 }
 
 /* Each chunk goes straight to its place, so there is no join. */
@@ -94,11 +83,22 @@ static colxchg_status write_tensor(const struct conversion *conversion, colxchg_
   if (view.count == 0) return tensor_allocate(work, &view, target, out);
   TRY(column_read(work, conversion->column));
   TRY(work_allocate(work, target, view.count * view.element_size, &memory));
-  char *to = view.data = memory->data;
+  view.data = memory->data;
+  struct writer writer = {conversion,
+                          {.kind = conversion->map,
+                           .width = holds_bits(conversion) ? 0 : (int32_t)view.element_size,
+                           .fill = conversion->fill,
+                           .row_size = conversion->measurement.row_size,
+                           .depth = conversion->type.depth},
+                          strided_of_bytes(view.data, target, 0)};
+  struct strided *to = &writer.elements;
+  to->dtype = view.dtype;
+  to->element_size = view.element_size;
   for (const struct measured_chunk *chunk = conversion->measurement.at;
        chunk < conversion->measurement.at + conversion->measurement.count; chunk++) {
-    TRY(write_chunk(conversion, chunk, to, target));
-    to += chunk->rows * conversion->measurement.row_size * view.element_size;
+    to->count = to->shape[0] = chunk->rows * conversion->measurement.row_size;
+    TRY(write_chunk(&writer, chunk));
+    to->data += to->count * to->element_size;
   }
   return column_of_tensor(work, &view, memory, false, out);
 }

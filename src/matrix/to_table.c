@@ -137,24 +137,29 @@ static colxchg_status make_table(struct work *work, colxchg_column *matrix,
                 "there are %" PRId64 " names for %" PRId64 " columns; name each once",
                 choices->names ? choices->name_count : 0, count);
   struct memory *bitmaps = NULL;
-  colxchg_column **columns = work_temporary(work, count, sizeof(colxchg_column *));
-  const char **names = work_temporary(work, count, sizeof *names + NUMBER_SIZE);
-  if (!columns || !names) return COLXCHG_OUT_OF_MEMORY;
+  struct type *type = NULL, **types = work_temporary(work, count, sizeof(struct type *));
+  struct array **arrays = work_temporary(work, count, sizeof(struct array *));
+  if (!types || !arrays) return COLXCHG_OUT_OF_MEMORY;
   TRY(make_columns_dense(work, target, intent, &matrix, &view));
   TRY(make_bitmaps(work, choices, matrix, &view, pitch, &bitmaps));
   for (int64_t i = 0; i < count; i++) {
-    char *number = (char *)(names + count) + i * NUMBER_SIZE;
-    snprintf(number, NUMBER_SIZE, "%" PRId64, i);
-    const char *name = names[i] = choices->names ? choices->names[i] : number;
+    colxchg_column *column = NULL;
+    char number[NUMBER_SIZE];
+    snprintf(number, sizeof number, "%" PRId64, i);
+    const char *name = choices->names ? choices->names[i] : number;
     REQUIRE(work->error, name);
-    TRY(take_column(work, matrix, view, i, &columns[i]));
+    TRY(take_column(work, matrix, view, i, &column));
+    TRY(type_rename(work, column->type, name, ARROW_FLAG_NULLABLE, &types[i]));
+    arrays[i] = column->chunks[0];
     if (!bitmaps) continue;
-    struct array *array = columns[i]->chunks[0];
-    array->buffers[0] = bitmaps->data + i * pitch;
-    array->null_count = NULLS_UNKNOWN;
-    array_set_bitmap_memory(array, bitmaps);
+    arrays[i]->buffers[0] = bitmaps->data + i * pitch;
+    arrays[i]->null_count = NULLS_UNKNOWN;
+    array_set_bitmap_memory(arrays[i], bitmaps);
   }
-  return build_table(work, target, view.shape[0], count, columns, names, out);
+  TRY(type_new(work, (struct field){.format = "+s", .name = ""}, count, types, NULL, &type));
+  return build_column(
+      work, type, target,
+      (struct array_parts){view.shape[0], .memory = matrix->memory, .children = arrays}, out);
 }
 
 static enum reads table_reads(struct work *work, const colxchg_column *column, enum intent intent,

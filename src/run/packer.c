@@ -37,18 +37,18 @@ colxchg_status packer_start(struct packer *packer, const void **slot) {
   return COLXCHG_OK;
 }
 
-static colxchg_status append(struct packer *packer, struct pack_segment segment, int64_t count,
-                             int64_t width) {
-  if (!multiply_within_limit(count, width, &segment.size) ||
-      packer->size + segment.size >= SIZE_LIMIT)
+/* A segment that is zero but for its place. The caller fills it in where it lies. */
+static colxchg_status append(struct packer *packer, int64_t count, int64_t width,
+                             struct pack_segment **out) {
+  int64_t size = 0;
+  if (!multiply_within_limit(count, width, &size) || packer->size + size >= SIZE_LIMIT)
     return FAIL(packer->work->error, COLXCHG_INVALID,
                 "the column's lengths or offsets add up to over 2^60 bytes; validate it");
-  struct pack_segment *slot =
-      vector_grow(&packer->segments, sizeof segment, 1, packer->work->error);
-  if (!slot) return COLXCHG_OUT_OF_MEMORY;
-  segment.start = packer->size;
-  packer->size += segment.size;
-  *slot = segment;
+  *out = vector_grow(&packer->segments, sizeof **out, 1, packer->work->error);
+  if (!*out) return COLXCHG_OUT_OF_MEMORY;
+  (*out)->start = packer->size;
+  (*out)->size = size;
+  packer->size += size;
   return COLXCHG_OK;
 }
 
@@ -61,16 +61,22 @@ colxchg_status packer_add(struct packer *packer, struct pack_segment segment, in
                           const void *table, size_t table_size) {
   if (count == 0) return COLXCHG_OK;
   if (table) TRY(packer_share_table(packer, table, table_size, &segment.table));
-  return append(packer, segment, count, segment.width);
+  struct pack_segment *slot = NULL;
+  TRY(append(packer, count, segment.width, &slot));
+  segment.start = slot->start;
+  segment.size = slot->size;
+  *slot = segment;
+  return COLXCHG_OK;
 }
 
 colxchg_status packer_add_bytes(struct packer *packer, const void *source, int64_t first,
                                 int64_t count, int64_t width) {
   if (count == 0 || width == 0) return COLXCHG_OK;
-  return append(
-      packer,
-      (struct pack_segment){.kind = PACK_BYTES, .source = (const uint8_t *)source + first * width},
-      count, width);
+  struct pack_segment *segment = NULL;
+  TRY(append(packer, count, width, &segment));
+  segment->kind = PACK_BYTES;
+  segment->source = (const uint8_t *)source + first * width;
+  return COLXCHG_OK;
 }
 
 colxchg_status packer_add_table(struct packer *packer, const void *table, size_t size) {
@@ -92,13 +98,14 @@ colxchg_status packer_add_bits(struct packer *packer, const void *source, int64_
   const int64_t borrowed = smaller(packer->spare_bits, count),
                 bytes = divide_up(count - borrowed, 8);
   packer->spare_bits = (int)(packer->spare_bits + 8 * bytes - count);
-  return append(packer,
-                (struct pack_segment){.kind = PACK_BITS,
-                                      .source = source,
-                                      .first_slot = first,
-                                      .bit_count = count,
-                                      .bits_before = borrowed},
-                bytes, 1);
+  struct pack_segment *segment = NULL;
+  TRY(append(packer, bytes, 1, &segment));
+  segment->kind = PACK_BITS;
+  segment->source = source;
+  segment->first_slot = first;
+  segment->bit_count = count;
+  segment->bits_before = borrowed;
+  return COLXCHG_OK;
 }
 
 struct packing {
