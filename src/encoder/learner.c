@@ -189,7 +189,8 @@ colxchg_status learner_take_categories(struct work *work, const struct encoder_o
 }
 
 static colxchg_status learn_window(struct work *work, colxchg_learner *learner,
-                                   colxchg_column *table, int64_t first, int64_t count) {
+                                   colxchg_column *table, int64_t first, int64_t count,
+                                   int64_t row) {
   const colxchg_encoder *encoder = learner->encoder;
   TRY(column_slice(work, table, first, count, &table));
   for (const struct encoder_output *output = encoder->outputs;
@@ -197,16 +198,16 @@ static colxchg_status learn_window(struct work *work, colxchg_learner *learner,
     for (int64_t i = 0; i < output->state.input_count; i++)
       TRY(study(work, output, &learner->lessons[output->first + i], table));
   return lessons_learn(work, device_needs_host(table->device) ? DEVICE_CPU : table->device,
-                       encoder->input_count, learner->lessons,
-                       count == 1 ? learner->rows + first : -1);
+                       encoder->input_count, learner->lessons, row);
 }
 
+/* `row` is as for lessons_learn. */
 static colxchg_status learn_rows(colxchg_learner *learner, colxchg_column *table, int64_t first,
-                                 int64_t count, const colxchg_options *options,
+                                 int64_t count, int64_t row, const colxchg_options *options,
                                  colxchg_error *error) {
   struct work work;
   TRY(work_begin_copy(&work, options, error));
-  return work_end(&work, learn_window(&work, learner, table, first, count));
+  return work_end(&work, learn_window(&work, learner, table, first, count, row));
 }
 
 static void save(colxchg_learner *learner) {
@@ -233,21 +234,31 @@ static bool has_bad_value(const colxchg_learner *learner) {
   return false;
 }
 
+/* Learns some rows as if no earlier one had added to the sums of squares. */
+static colxchg_status try_rows(colxchg_learner *learner, colxchg_column *table, int64_t first,
+                               int64_t count, const colxchg_options *options,
+                               colxchg_error *error) {
+  restore(learner, COLXCHG_OK);
+  for (int64_t i = 0; i < learner->encoder->input_count; i++)
+    learner->lessons[i].moments.squares = (struct long_sum){0};
+  return learn_rows(learner, table, first, count, count == 1 ? learner->rows + first : -1, options,
+                    error);
+}
+
 /* Cells are read in any order, so the first row with a bad value is found by bisection. */
 static colxchg_status learn_bad_row(colxchg_learner *learner, colxchg_column *table, int64_t first,
                                     int64_t count, const colxchg_options *options,
                                     colxchg_error *error) {
-  restore(learner, COLXCHG_OK);
   while (count > 1) {
     const int64_t half = count / 2;
-    if (restore(learner, learn_rows(learner, table, first, half, options, NULL))) {
+    if (try_rows(learner, table, first, half, options, NULL)) {
       count = half;
     } else {
       first += half;
       count -= half;
     }
   }
-  return learn_rows(learner, table, first, 1, options, error);
+  return try_rows(learner, table, first, 1, options, error);
 }
 
 colxchg_status colxchg_learner_add(colxchg_learner *learner, colxchg_column *table,
@@ -259,7 +270,7 @@ colxchg_status colxchg_learner_add(colxchg_learner *learner, colxchg_column *tab
   int64_t first = 0;
   do {
     const int64_t count = smaller(table->length - first, WINDOW_ROWS);
-    const colxchg_status status = learn_rows(learner, table, first, count, options, error);
+    const colxchg_status status = learn_rows(learner, table, first, count, -1, options, error);
     if (!status) continue;
     if (!has_bad_value(learner)) return restore(learner, status);
     /* The error stands if no row fails alone, as when only the sum of their squares overflows. */

@@ -415,8 +415,9 @@ def test_learning_names_the_first_bad_row_of_the_source(device, row, keywords, b
 
 
 def test_squares_that_overflow_only_together_name_no_row():
-    with pytest.raises(BufferError, match='"x": a value is infinite, or so large'):
-        Encoder({"x": Matrix(normalize=True)}, {"x": [1e154, -1e154]})
+    for source in {"x": [1e154, -1e154]}, [{"x": [1.3e154]}, {"x": [0.0]}, {"x": [0.0]}]:
+        with pytest.raises(BufferError, match='"x": a value is infinite, or so large'):
+            Encoder({"x": Matrix(normalize=True)}, source)
 
 
 def test_each_output_shows_its_own_categories():

@@ -9,6 +9,7 @@ from ._arguments import CudaStream, Fill, Loss, choose, dtype_fields, parse_allo
 from ._inputs import as_categories
 from ._matrix import own_values
 from ._peers.modules import require
+from ._peers.pandas_frames import label_name
 from ._ragged import Side, padding_fields
 
 TimeUnit: TypeAlias = Literal["ns", "us", "ms", "s", "m", "h", "D"]
@@ -23,7 +24,7 @@ _NAN_IS_NULL, _NORMALIZE, _CODES = 1, 2, 4
 
 def _names(columns: Any) -> list[str]:
     is_one = isinstance(columns, str) or not isinstance(columns, Iterable)
-    return [str(label) for label in ([columns] if is_one else columns)]
+    return [label_name(label) for label in ([columns] if is_one else columns)]
 
 
 def _by_name(what: str, given: Any, names: list[str]) -> dict[str, Any]:
@@ -31,7 +32,7 @@ def _by_name(what: str, given: Any, names: list[str]) -> dict[str, Any]:
     own = own_values(given)
     if own is None:
         return dict.fromkeys(names, given)
-    values = {str(key): value for key, value in own[0]}
+    values = {label_name(key): value for key, value in own[0]}
     if not own[1] and (unknown := [name for name in values if name not in names]):
         raise KeyError(f"{what} names {unknown[0]!r}, and the output's columns are {names}")
     return values
@@ -97,7 +98,7 @@ class Output:
     def _normalized_names(self) -> list[str]:
         """Those that `normalize` singles out."""
         if isinstance(self.normalize, Mapping):
-            return [str(name) for name, is_chosen in self.normalize.items() if is_chosen]
+            return [label_name(name) for name, is_chosen in self.normalize.items() if is_chosen]
         return _names(self.normalize) if isinstance(self.normalize, Iterable) else []
 
     def _column_names(self) -> list[str] | None:
@@ -112,9 +113,9 @@ class Output:
         """The columns that are singled out to be scaled, and so must be numbers."""
         names = set(self._normalized_names())
         for term in self.offset, self.scale:
-            names.update(map(str, term) if isinstance(term, Mapping) else ())
+            names.update(map(label_name, term) if isinstance(term, Mapping) else ())
         is_scaled = self.normalize is True or self.offset is not None or self.scale is not None
-        return {str(vars(self)["column"])} if is_scaled and "column" in vars(self) else names
+        return {label_name(vars(self)["column"])} if is_scaled and "column" in vars(self) else names
 
     def _describe(self, key: str, names: list[str], stream: CudaStream) -> tuple[Any, ...]:
         if not isinstance(self.categories, Mapping | None):
@@ -178,7 +179,7 @@ class Tensor(Output):
     axes: Sequence[int] | None = None
 
     def _column_names(self) -> list[str]:
-        return [str(self.column)]
+        return [label_name(self.column)]
 
     def _layout(self) -> tuple[Any, Any, tuple[Any, ...]]:
         order = () if self.axes is None else tuple(self.axes)
@@ -221,7 +222,7 @@ class Padded(Output):
     mask_dtype: Any = "bool"
 
     def _column_names(self) -> list[str]:
-        return [str(self.column)]
+        return [label_name(self.column)]
 
     def _layout(self) -> tuple[Any, Any, tuple[Any, ...]]:
         fields = padding_fields(

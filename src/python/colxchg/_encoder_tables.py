@@ -12,6 +12,7 @@ from ._column import Column
 from ._inputs import as_categories, as_column
 from ._peers import cudf_inputs, pandas_frames, pools, tables
 from ._peers.modules import class_names
+from ._peers.pandas_frames import label_name
 from ._stream import Stream
 
 # The rows that are learnt between two reports of progress.
@@ -21,12 +22,12 @@ _WHOLE_EXPORTS = "__arrow_c_array__", "__arrow_c_device_array__", "__dlpack__"
 
 def _positions(frame: Any, names: Sequence[str]) -> list[int]:
     """Among the columns, and then the levels of the index. The library refuses a missing one."""
-    labels = [str(label) for label in frame.columns]
+    labels = [label_name(label) for label in frame.columns]
     wanted = set(names)
     found = [at for at, label in enumerate(labels) if label in wanted]
     wanted.difference_update(labels)
     levels = enumerate(frame.index.names, len(labels))
-    return found + [at for at, label in levels if label is not None and str(label) in wanted]
+    return found + [at for at, label in levels if label is not None and label_name(label) in wanted]
 
 
 def _select(source: Any, names: Sequence[str] | None) -> Any:
@@ -34,7 +35,7 @@ def _select(source: Any, names: Sequence[str] | None) -> Any:
     if names is None or not (peer and peer.names and peer.select):
         return source
     own, wanted = list(peer.names(source)), set(names)
-    return peer.select(source, [name for name in own if str(name) in wanted] or own[:1])
+    return peer.select(source, [name for name in own if label_name(name) in wanted] or own[:1])
 
 
 def _mapping_column(name: object, values: Any, stream: CudaStream) -> Any:
@@ -47,14 +48,15 @@ def _mapping_column(name: object, values: Any, stream: CudaStream) -> Any:
 
 
 def read_table(source: Any, names: Sequence[str] | None, stream: CudaStream) -> Column:
-    """`names` is None for all columns."""
+    """`names` is None for all columns, and the named levels of a frame's index."""
     peer = tables.find(source)
     if peer is tables.MAPPING:
         own = _select(source, names).items()
         return as_column({key: _mapping_column(key, each, stream) for key, each in own}, stream)
     if peer is not tables.FRAME and peer is not tables.GPU_FRAME:
         return as_column(_select(source, names), stream)
-    chosen = _positions(source, names) if names else list(range(source.shape[1]))
+    labels = names or [label_name(each) for each in (*source.columns, *source.index.names)]
+    chosen = _positions(source, labels)
     if not chosen and names:
         own = list(source.columns[:20])
         raise KeyError(f'the table has no column "{names[0]}"; add it, or rename one of {own}')
@@ -87,7 +89,7 @@ def frame_labels(source: Any) -> tuple[Any, list[str] | None]:
         head = list(itertools.islice(rest, 1))
         source, first = itertools.chain(iter(head), rest), head[0] if head else None
     is_frame = tables.find(first) in (tables.FRAME, tables.GPU_FRAME)
-    return source, [str(label) for label in first.columns] if is_frame else None
+    return source, [label_name(label) for label in first.columns] if is_frame else None
 
 
 def _in_steps(table: Column) -> Iterator[Column]:

@@ -140,9 +140,19 @@ def test_a_stored_index_is_left_out_unless_it_is_named(tmp_path):
     encoder = Encoder({"id": Tensor("id")}, indexed)
     assert tensors(encoder(indexed))["id"].tolist() == [0, 2]
     stored = pa.Table.from_pandas(indexed.rename(columns=str), preserve_index=True)
-    for source in indexed, iter([indexed[:1], indexed[1:]]), stored:
+    for source in indexed, iter([indexed[:1], indexed[1:]]), stored, [stored, indexed]:
         batch = tensors(Encoder({"m": Matrix(), "id": Tensor("id")}, source)(indexed))
         assert (batch["m"].tolist(), batch["id"].tolist()) == ([[1, 1], [3, 0]], [0, 2])
+
+
+def test_labels_of_numpy_numbers_name_their_columns():
+    sales = pd.DataFrame({"shop": list("aabb"), "year": [2020, 2021] * 2, "sum": [1, 2, 3, 4]})
+    pivoted = sales.pivot_table(index="shop", columns="year", values=["sum"])
+    for frame in pivoted, pivoted.set_axis(np.float32([0.1, 0.2]), axis=1):
+        for labels in None, list(frame.columns), [frame.columns[0], frame.columns[1]]:
+            encoder = Encoder({"m": Matrix(labels), "t": Tensor(frame.columns[1])}, frame)
+            batch = tensors(encoder(frame))
+            assert (batch["m"].tolist(), batch["t"].tolist()) == ([[1, 2], [3, 4]], [2, 4])
 
 
 def test_only_the_named_columns_of_a_frame_are_read():

@@ -75,9 +75,21 @@ def _series_at(frame: Any, position: int) -> Any:
     return frame.iloc[:, position] if level < 0 else frame.index.get_level_values(level)
 
 
+def _plain_label(label: Any) -> Any:
+    if type(label) is tuple:
+        return tuple(map(_plain_label, label))
+    is_scalar = type(label).__module__ == "numpy" and label.dtype.kind in "biufU"
+    return label.item() if is_scalar else label
+
+
+def label_name(label: object) -> str:
+    """Indexing pandas' labels gives NumPy's scalars, and iterating them gives Python's."""
+    return label if type(label) is str else str(_plain_label(label))
+
+
 def name_at(frame: Any, position: int) -> str:
     level = position - frame.shape[1]
-    return str(frame.columns[position] if level < 0 else frame.index.names[level])
+    return label_name(frame.columns[position] if level < 0 else frame.index.names[level])
 
 
 def _table(frame: Any, positions: Sequence[int], columns: list[Column]) -> Column:
