@@ -36,12 +36,12 @@ static colxchg_status allocate_block(struct work *work, struct queue *queue, str
                                      bool scratch) {
   const struct backend *backend = backend_of(memory->device);
   const bool may_reclaim = backend->reclaim && !work->background;
-  if (may_reclaim && !scratch) TRY(backend->reclaim(&work->queue, false, work->error));
+  if (may_reclaim && !scratch) TRY(backend->reclaim(&work->queue, RECLAIM_MANY, work->error));
   colxchg_status status =
       backend->allocate(queue, memory->device.type, memory->size, &memory->block, work->error);
   if (status == COLXCHG_OUT_OF_MEMORY && may_reclaim) {
     TRY(work_collect(work, true));
-    TRY(backend->reclaim(&work->queue, true, work->error));
+    TRY(backend->reclaim(&work->queue, RECLAIM_ALL, work->error));
     status =
         backend->allocate(queue, memory->device.type, memory->size, &memory->block, work->error);
   }

@@ -8,6 +8,8 @@
 /* Every block is aligned to this, and its size is padded to it. */
 enum { BLOCK_ALIGNMENT = 64, MAX_GPUS = 64 };
 
+enum { RECLAIM_ALL = 0, RECLAIM_MANY = INT32_MAX };
+
 struct backend;
 
 /* A stream of one device, for the length of a call. */
@@ -61,9 +63,10 @@ struct backend {
   /* On oneAPI, the COLXCHG_FLAG_USM_ of a pointer. One that is not the device's is an error. */
   colxchg_status (*locate)(struct queue *queue, const void *data, uint64_t *out,
                            colxchg_error *error);
-  /* Once many freed blocks may still have readers, waits for those, so that they can be reused.
-   * With `all` it does so for any, and returns every unused block to the driver. */
-  colxchg_status (*reclaim)(struct queue *queue, bool all, colxchg_error *error);
+  /* Once many freed blocks, or `most_parked` bytes of them, may still have readers, waits for
+   * those, so that they can be reused. RECLAIM_ALL also returns every unused block to the driver.
+   */
+  colxchg_status (*reclaim)(struct queue *queue, int64_t most_parked, colxchg_error *error);
   /* Whether the host may touch managed memory while a kernel runs. */
   bool (*shares_managed)(void);
   /* Whether the library has used this device. */

@@ -108,17 +108,17 @@ static colxchg_status drain(colxchg_error *error) {
                       error);
 }
 
-static colxchg_status unpark(int32_t id, bool all, colxchg_error *error) {
+static colxchg_status unpark(int32_t id, int64_t most_parked, colxchg_error *error) {
   const int64_t limit = smaller(PARKED_BYTES, gpu_find(id)->memory_size / PARKED_FRACTION);
-  struct block *parked = take_all(id, PARKED, all ? 0 : limit, PARKED_BLOCKS);
+  struct block *parked = take_all(id, PARKED, smaller(most_parked, limit), PARKED_BLOCKS);
   const colxchg_status status = parked ? drain(error) : COLXCHG_OK;
   while (parked) shelve(take_top(&parked), status ? PARKED : IDLE);
   return status;
 }
 
-colxchg_status cuda_reclaim(struct queue *queue, bool all, colxchg_error *error) {
-  TRY(unpark(queue->id, all, error));
-  if (!all) return COLXCHG_OK;
+colxchg_status cuda_reclaim(struct queue *queue, int64_t most_parked, colxchg_error *error) {
+  TRY(unpark(queue->id, most_parked, error));
+  if (most_parked != RECLAIM_ALL) return COLXCHG_OK;
   give_back(queue, take_all(queue->id, RETURNING, 0, 0));
   give_back(queue, take_all(queue->id, IDLE, 0, 0));
   TRY(cuda_backend.synchronize(queue, error));

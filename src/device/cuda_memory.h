@@ -6,4 +6,4 @@
 colxchg_status cuda_allocate(struct queue *queue, int32_t type, int64_t size, struct block **out,
                              colxchg_error *error);
 void cuda_free(struct block *block);
-colxchg_status cuda_reclaim(struct queue *queue, bool all, colxchg_error *error);
+colxchg_status cuda_reclaim(struct queue *queue, int64_t most_parked, colxchg_error *error);

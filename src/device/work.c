@@ -289,7 +289,7 @@ colxchg_status colxchg_trim(colxchg_error *error) {
     TRY(work_begin(&work, NULL, error));
     colxchg_status status = work_bind(&work, device, device);
     if (!status) status = work_collect(&work, true);
-    if (!status) status = cuda_backend.reclaim(&work.queue, true, error);
+    if (!status) status = cuda_backend.reclaim(&work.queue, RECLAIM_ALL, error);
     TRY(work_end(&work, status));
   }
   memo_trim();
