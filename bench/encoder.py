@@ -19,6 +19,7 @@ import pyarrow.compute as pc
 import race
 import torch
 from colxchg import Encoder, Jagged, Matrix, Tensor
+from loaders import optional
 from pyarrow import csv
 from race import Route, Routes
 
@@ -26,13 +27,6 @@ import matrix
 
 BATCH = 4096
 FLIGHT_STRINGS = ["carrier", "tailnum", "origin", "dest"]
-
-
-def optional(name: str) -> Any:
-    if importlib.util.find_spec(name.partition(".")[0]):
-        return importlib.import_module(name)
-    print(f"Left out {name}, which is not installed")
-    return None
 
 
 def as_array(result: Any) -> Any:

@@ -2,7 +2,7 @@
 
 set(COLXCHG_SOURCES "")
 foreach(folder core plan device jit copy run type column check move inspect cudf convert cast parts rows matrix ragged
-               encoder dlpack arrow stream serial udf)
+               encoder dlpack arrow stream serial udf batches)
   file(GLOB found CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/${folder}/*.c")
   list(APPEND COLXCHG_SOURCES ${found})
 endforeach()

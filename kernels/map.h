@@ -4,6 +4,7 @@
 
 #include "cell.h"
 #include "list_levels.h"
+#include "shuffle.h"
 
 enum map_kind {
   MAP_VALUES, /* an element beneath lists, or the fill; `values` is a bitmap if `width` is 0 */
@@ -17,6 +18,7 @@ enum map_kind {
   MAP_UNION_VALID,   /* for the rows of one type id, whether their value in that child is valid */
   MAP_RUN_VALID,     /* whether the value of a row's run is valid */
   MAP_STRING,        /* the `width` bytes of a string or a string view */
+  MAP_SHUFFLED,      /* what the shuffle puts in place `base` + item, in `width` bytes */
   MAP_INTEGERS,      /* (value - base) / divisor, in `width` bytes; without values, item * step */
   MAP_NOT_ZERO,      /* a bool */
   MAP_WITHIN_LENGTH, /* whether an item's place in its row is less than that row's value */
@@ -64,6 +66,8 @@ struct map_task {
   int64_t base, divisor, step;
   const void *table;
   int64_t table_size;
+
+  struct shuffle shuffle;
 };
 
 INLINE void map_value(const struct map_task *task, int64_t item) {
@@ -174,6 +178,9 @@ INLINE void map_item(const struct map_task *task, int64_t item) {
           task->branch_valid[task->offsets ? signed_at(task->offsets, slot, 4) : item];
   } else if (task->kind == MAP_STRING) {
     map_string(task, item);
+  } else if (task->kind == MAP_SHUFFLED) {
+    integer_store(task->output + item * task->width, task->width,
+                  (uint64_t)shuffle_at(&task->shuffle, task->base + item));
   } else if (task->kind >= MAP_INTEGERS) {
     map_number(task, item);
   } else {

@@ -914,6 +914,91 @@ colxchg_status colxchg_stream_to_arrow_device(colxchg_stream *stream,
  * once the batch is read. */
 void colxchg_stream_release(colxchg_stream *stream);
 
+/* Batches for training: epochs of a source's rows, shuffled, divided among ranks and encoded. The
+ * order depends only on the source, the batch options and the epoch's number. Any thread may use
+ * a colxchg_batches; one thread at a time may use an epoch. */
+typedef struct colxchg_batches colxchg_batches;
+typedef struct colxchg_epoch colxchg_epoch;
+
+/* Follows the rules of colxchg_options. Set `table` or `open`. The rows must not change. */
+typedef struct colxchg_source {
+  uint32_t size;
+  int32_t thread_count;  /* the blocks that may be opened and read at once; zero means 1 */
+  colxchg_column *table; /* on any device */
+  void *context;
+  /* Gives a new stream of a block's rows, or describes its failure. All have one type, in the
+   * columns that are read. This, the stream's callbacks and the release of its batches run on
+   * threads of the library's. */
+  colxchg_status (*open)(void *context, int64_t block, colxchg_stream **out, colxchg_error *error);
+  void (*release)(void *context); /* may be NULL */
+  int64_t block_count;
+  /* The rows of each block. If NULL, the number of batches is unknown, and there is one rank. */
+  const int64_t *block_rows;
+  /* Typical rows, which show how many fit in `memory`. If NULL, each epoch's first rows do, and
+   * every epoch reads the blocks again. */
+  colxchg_column *sample;
+} colxchg_source;
+
+/* Follows the rules of colxchg_options. */
+typedef struct colxchg_batch_options {
+  uint32_t size;
+  int32_t shuffle;
+  int64_t batch_size;
+  uint64_t seed;
+  int32_t drop_last; /* makes every batch full; otherwise every row comes once in an epoch */
+  /* Ranks get disjoint rows and the same number of batches, none empty. Zero ranks means 1. */
+  int32_t rank;
+  int64_t world_size;
+  /* The bytes to hold on the device, beside the batches that the caller keeps; zero means 2 GiB.
+   * A source that fits is moved once, and shuffled as a whole. A larger one is read in blocks, in
+   * shuffled order, into windows of at least one batch that are each shuffled. */
+  int64_t memory;
+} colxchg_batch_options;
+
+enum { COLXCHG_BATCH_STATE_VERSION = 1, COLXCHG_RESIDENT = -1 };
+
+/* A place in an epoch. Every later release resumes from it, in the same order. It serves any rank.
+ */
+typedef struct colxchg_batch_state {
+  int64_t version, epoch;
+  int64_t batch;       /* the number that came before */
+  int64_t window_rows; /* or COLXCHG_RESIDENT; 0 until rows have been measured */
+  /* These only detect another source or other options. `rows` is -1 if it is unknown. */
+  int64_t rows, block_digest, batch_size, shuffle, drop_last, world_size, memory;
+  uint64_t seed;
+} colxchg_batch_state;
+
+/* Copies `source`, and takes its `context`. `encoder` may be NULL. Batches lie on
+ * `options->device`, or where the rows do. The allocator's functions run on threads of the
+ * library's. It opens no block, and blocks to measure rows whose size varies. */
+colxchg_status colxchg_batches_new(const colxchg_source *source, colxchg_encoder *encoder,
+                                   const colxchg_batch_options *batch,
+                                   const colxchg_options *options, colxchg_batches **out,
+                                   colxchg_error *error);
+/* The batches in each epoch of this rank; -1 if that is unknown. */
+int64_t colxchg_batches_count(const colxchg_batches *batches);
+/* The state at the start of an epoch. */
+colxchg_status colxchg_batches_state(const colxchg_batches *batches, int64_t epoch,
+                                     colxchg_batch_state *out, colxchg_error *error);
+/* Refuses a state of another source or of other options, and names the difference. */
+colxchg_status colxchg_batches_check_state(const colxchg_batches *batches,
+                                           const colxchg_batch_state *state, colxchg_error *error);
+/* Starts threads that make the epoch's batches from `state` on, ahead of the caller. */
+colxchg_status colxchg_batches_open(colxchg_batches *batches, const colxchg_batch_state *state,
+                                    colxchg_epoch **out, colxchg_error *error);
+/* Accepts NULL. Its epochs may outlive it. */
+void colxchg_batches_release(colxchg_batches *batches);
+/* Blocks until the next batch is complete, and so ready on every stream. Writes its tensors as
+ * colxchg_encoder_apply does, or without an encoder one column; at the end, as many NULLs. A
+ * failure of the source is COLXCHG_STREAM_FAILED. The message of that or of a bad value starts with
+ * "block N: ", unless the source is a table, and counts rows from that block's first. After one,
+ * every call fails alike. It works under graph capture. */
+colxchg_status colxchg_epoch_next(colxchg_epoch *epoch, colxchg_column **out, colxchg_error *error);
+/* The state after the batches that were given. It lasts as long as the epoch. */
+const colxchg_batch_state *colxchg_epoch_state(const colxchg_epoch *epoch);
+/* Accepts NULL, and waits for its threads as colxchg_stream_release does. Batches stay valid. */
+void colxchg_epoch_release(colxchg_epoch *epoch);
+
 /* A column flattened into one table on its device, for compiled functions. <colxchg/lookup.h> has
  * the table's layout and its accessors. A lookup keeps the column's memory alive. */
 typedef struct colxchg_lookup colxchg_lookup;
@@ -1000,11 +1085,12 @@ enum {
   COLXCHG_COUNTER_MEMORY_HITS = 1, /* kernels found in memory */
   COLXCHG_COUNTER_DISK_HITS = 2,   /* kernels read from the cache folder */
   COLXCHG_COUNTER_LAUNCHES = 3,
-  COLXCHG_COUNTER_TRANSFERS = 4,     /* memcpy operations queued on a device */
-  COLXCHG_COUNTER_ALLOCATIONS = 5,   /* blocks allocated for results */
-  COLXCHG_COUNTER_LIVE_BYTES = 6,    /* in results and temporaries that are not yet released */
-  COLXCHG_COUNTER_HELD_BYTES = 7,    /* of CUDA memory: live, or released but not yet given back */
-  COLXCHG_COUNTER_ENDING_STREAMS = 8 /* released, but their prefetching threads still run */
+  COLXCHG_COUNTER_TRANSFERS = 4,   /* memcpy operations queued on a device */
+  COLXCHG_COUNTER_ALLOCATIONS = 5, /* blocks allocated for results */
+  COLXCHG_COUNTER_LIVE_BYTES = 6,  /* in results and temporaries that are not yet released */
+  COLXCHG_COUNTER_HELD_BYTES = 7,  /* of CUDA memory: live, or released but not yet given back */
+  COLXCHG_COUNTER_ENDING_STREAMS =
+      8 /* streams and epochs that were released, but whose threads still run */
 };
 
 /* A COLXCHG_COUNTER_ of this process; -1 for an unknown one. */

@@ -14,7 +14,9 @@ enum {
   PADDED_OPTIONS_FIRST_SIZE = 24,
   JAGGED_OPTIONS_FIRST_SIZE = 32,
   CAST_OPTIONS_FIRST_SIZE = 40,
-  OUTPUT_FIRST_SIZE = 72
+  OUTPUT_FIRST_SIZE = 72,
+  SOURCE_FIRST_SIZE = 64,
+  BATCH_OPTIONS_FIRST_SIZE = 48
 };
 
 /* Fills `out` with the checked options; NULL gives the defaults. */

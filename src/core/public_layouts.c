@@ -144,3 +144,15 @@ SIZE(colxchg_output_info, 56);
 AT(colxchg_output_info, shape, 24);
 SIZE(colxchg_input_info, 64);
 AT(colxchg_input_info, offsets, 40);
+
+SIZE(colxchg_source, 64);
+AT(colxchg_source, table, 8);
+AT(colxchg_source, open, 24);
+AT(colxchg_source, sample, 56);
+
+SIZE(colxchg_batch_options, 48);
+AT(colxchg_batch_options, batch_size, 8);
+AT(colxchg_batch_options, rank, 28);
+AT(colxchg_batch_options, memory, 40);
+
+SIZE(colxchg_batch_state, 96);

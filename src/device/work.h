@@ -31,7 +31,8 @@ struct work {
   bool completes;     /* it touches memory of a producer whose stream is unknown */
   bool copied;        /* work_may_copy has agreed to a copy; nothing else sets it */
   bool is_import;     /* its stream is the producer's, and so on the source's GPU */
-  bool on_mirror; /* its results are temporaries, which the caller's allocator does not supply */
+  bool on_mirror;    /* its results are temporaries, which the caller's allocator does not supply */
+  int64_t first_row; /* an encoder's errors count the table's rows from this */
   colxchg_explanation *probe;     /* if set, work_may_copy stops the call and reports here */
   struct vector holds;            /* of struct hold */
   struct vector new_usm;          /* of struct memory *: the results on oneAPI */

@@ -1,9 +1,9 @@
-/* Makes an encoder's outputs from a table. */
+#include "encoder/apply.h"
+
 #include "column/builder.h"
 #include "convert/child.h"
 #include "core/integer.h"
 #include "encoder/resident.h"
-#include "encoder/tables.h"
 #include "move/operation.h"
 #include "ragged/from_lists.h"
 #include "ragged/joined.h"
@@ -96,7 +96,8 @@ static colxchg_status replace_nulls(struct work *work, const struct matrix_readi
   struct memory *nothing = NULL;
   struct array *items = NULL;
   if (nulls->length && !reading->has_fill)
-    return FAIL_AT(work->error, &path, COLXCHG_HAS_NULLS, "row 0 is null; give a fill");
+    return FAIL_AT(work->error, &path, COLXCHG_HAS_NULLS, "row %" PRId64 " is null; give a fill",
+                   work->first_row);
   TRY(type_new(work, (struct field){"n", "item"}, 0, NULL, NULL, &item));
   TRY(type_new(work, (struct field){"+w:0", nulls->type->field.name}, 1, &item, NULL, &type));
   TRY(work_wrap(work, nulls->device, 0, &nothing));
@@ -161,6 +162,10 @@ static colxchg_status encode(struct work *work, colxchg_column *table,
   if (!plans) return COLXCHG_OUT_OF_MEMORY;
   for (int64_t i = 0; i < encoder->output_count; i++) {
     const struct encoder_output *output = &encoder->outputs[i];
+    if (!output_is_among(output, encoding->binding->outputs)) {
+      out += 1 + output_has_lists(output);
+      continue;
+    }
     plans[i] = table_plan_output(work, encoder, output);
     plans[i].device = table->device;
     plans[i].rules = rules;
@@ -174,17 +179,18 @@ static colxchg_status encode(struct work *work, colxchg_column *table,
   }
   /* One wait serves them all. */
   for (int64_t i = 0; i < encoder->output_count; i++)
-    if (!output_has_lists(&encoder->outputs[i])) TRY(matrix_check(&plans[i]));
+    if (output_is_among(&encoder->outputs[i], encoding->binding->outputs & DENSE_OUTPUTS))
+      TRY(matrix_check(&plans[i]));
   return COLXCHG_OK;
 }
 
-static colxchg_status apply(struct work *work, colxchg_encoder *encoder, colxchg_column *table,
-                            colxchg_column ***out) {
+colxchg_status encoder_apply(struct work *work, colxchg_encoder *encoder, enum outputs outputs,
+                             colxchg_column *table, colxchg_device target, colxchg_column ***out) {
   struct encoding encoding = {encoder};
-  const struct destination destination = {column_target(work, table)};
+  const struct destination destination = {target};
   if (!(*out = work_temporary(work, encoder->result_count, sizeof(colxchg_column *))))
     return COLXCHG_OUT_OF_MEMORY;
-  TRY(table_bind(work, encoder, table, &encoding.binding));
+  TRY(table_bind(work, encoder, outputs, table, &encoding.binding));
   const int64_t used = encoding.binding->projected->child_count;
   encoding.is_projected = used < table->type->child_count &&
                           !(device_is_cpu(table->device) && device_is_cpu(destination.device));
@@ -203,7 +209,8 @@ colxchg_status colxchg_encoder_apply(colxchg_encoder *encoder, colxchg_column *t
   struct work work;
   colxchg_column **made = NULL;
   TRY(work_begin(&work, options, error));
-  const colxchg_status status = work_commit(&work, apply(&work, encoder, table, &made));
+  const colxchg_status status = work_commit(
+      &work, encoder_apply(&work, encoder, ALL_OUTPUTS, table, column_target(&work, table), &made));
   for (int64_t i = 0; !status && made && i < encoder->result_count; i++)
     colxchg_column_retain(out[i] = made[i]);
   return work_end(&work, status);

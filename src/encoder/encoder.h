@@ -53,7 +53,7 @@ struct encoder_output {
 };
 
 /* A pipeline has few schemas. Any further ones are checked at each call. */
-enum { MOST_BINDINGS = 8 };
+enum { MOST_BINDINGS = 16 };
 
 struct colxchg_encoder {
   reference_count references;
@@ -71,8 +71,11 @@ struct colxchg_encoder {
   struct memory *_Atomic on_gpu[MAX_GPUS]; /* the rules, and then their vocabularies */
 };
 
-/* Where a table's type has the encoder's inputs. It is one allocation. */
+enum outputs { DENSE_OUTPUTS = 1, LIST_OUTPUTS = 2, ALL_OUTPUTS = DENSE_OUTPUTS | LIST_OUTPUTS };
+
+/* Where a table's type has the inputs of some outputs. It is one allocation. */
 struct binding {
+  enum outputs outputs;
   struct type *table, *projected; /* the second has only the children that are read */
   int64_t *children;              /* the index of each of those in the first */
   int64_t *places;                /* the index of each input in the second */
@@ -91,6 +94,16 @@ void binding_release(void *object);
 
 static inline bool output_has_lists(const struct encoder_output *output) {
   return output->state.kind >= COLXCHG_OUTPUT_PADDED;
+}
+
+static inline bool output_is_among(const struct encoder_output *output, enum outputs outputs) {
+  return outputs & (output_has_lists(output) ? LIST_OUTPUTS : DENSE_OUTPUTS);
+}
+
+static inline bool encoder_has(const colxchg_encoder *encoder, enum outputs outputs) {
+  for (int64_t i = 0; i < encoder->output_count; i++)
+    if (output_is_among(&encoder->outputs[i], outputs)) return true;
+  return false;
 }
 
 static inline bool input_has_codes(const struct encoder_input *input) {

@@ -54,6 +54,7 @@ static colxchg_status bind_inputs(struct work *work, const colxchg_encoder *enco
   if (!children || !places) return COLXCHG_OUT_OF_MEMORY;
   for (const struct encoder_output *output = encoder->outputs;
        output < encoder->outputs + encoder->output_count; output++) {
+    if (!output_is_among(output, binding->outputs)) continue;
     const struct matrix_plan plan = table_plan_output(work, encoder, output);
     for (int32_t field = 0; field < output->state.input_count; field++) {
       const int64_t i = output->first + field;
@@ -75,16 +76,17 @@ static colxchg_status bind_inputs(struct work *work, const colxchg_encoder *enco
   return COLXCHG_OK;
 }
 
-colxchg_status table_bind(struct work *work, colxchg_encoder *encoder, const colxchg_column *table,
-                          const struct binding **out) {
+colxchg_status table_bind(struct work *work, colxchg_encoder *encoder, enum outputs outputs,
+                          const colxchg_column *table, const struct binding **out) {
   int slot = 0;
   TRY(table_check(table, work->error));
   for (; slot < MOST_BINDINGS && (*out = encoder->bindings[slot]); slot++)
-    if (type_matches((*out)->table, table->type)) return COLXCHG_OK;
+    if ((*out)->outputs == outputs && type_matches((*out)->table, table->type)) return COLXCHG_OK;
   const size_t count = (size_t)encoder->input_count;
   struct binding *binding = heap_allocate(
       sizeof *binding + count * (sizeof *binding->inputs + 2 * sizeof(int64_t)), work->error);
   if (!(*out = binding)) return COLXCHG_OUT_OF_MEMORY;
+  binding->outputs = outputs;
   binding->table = type_retain(table->type);
   binding->children = (int64_t *)(binding->inputs + count);
   binding->places = binding->children + count;
@@ -115,4 +117,11 @@ colxchg_status table_project(struct work *work, const struct binding *binding,
   }
   return column_of_chunks(work, binding->projected, whole->device, whole->chunk_count, chunks,
                           table);
+}
+
+colxchg_status table_select(struct work *work, colxchg_encoder *encoder, enum outputs outputs,
+                            colxchg_column **table) {
+  const struct binding *binding = NULL;
+  TRY(table_bind(work, encoder, outputs, *table, &binding));
+  return table_project(work, binding, table);
 }

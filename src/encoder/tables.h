@@ -12,8 +12,11 @@ colxchg_status table_find_input(const colxchg_column *table, const struct encode
 struct matrix_plan table_plan_output(struct work *work, const colxchg_encoder *encoder,
                                      const struct encoder_output *output);
 /* The encoder's binding for the table's type, which lasts at least as long as the work. */
-colxchg_status table_bind(struct work *work, colxchg_encoder *encoder, const colxchg_column *table,
-                          const struct binding **out);
+colxchg_status table_bind(struct work *work, colxchg_encoder *encoder, enum outputs outputs,
+                          const colxchg_column *table, const struct binding **out);
 /* The table with only the children that the binding reads. */
 colxchg_status table_project(struct work *work, const struct binding *binding,
                              colxchg_column **table);
+/* Both of those. */
+colxchg_status table_select(struct work *work, colxchg_encoder *encoder, enum outputs outputs,
+                            colxchg_column **table);

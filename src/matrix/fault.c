@@ -35,6 +35,7 @@ colxchg_status matrix_refuse_cell(const struct matrix_plan *plan, int32_t field,
                                   int64_t loss) {
   colxchg_error *error = plan->work->error;
   const struct path *path = &plan->fields[field].path;
+  row += plan->work->first_row;
   const bool nan_is_null = plan->readings ? plan->readings[field].nan_is_null : plan->nan_is_null;
   if (loss & LOSS_NULL)
     return FAIL_AT(error, path, COLXCHG_HAS_NULLS, "row %" PRId64 " is null%s; give a fill", row,

@@ -107,6 +107,7 @@ bool call_stays_on_cpu(const struct call *call, int32_t device_type);
 /* Sorts the keywords of a METH_FASTCALL call into `values`, by the NULL-terminated `keys`. */
 bool parse_keywords(const char *function, PyObject *const *args, Py_ssize_t count,
                     Py_ssize_t wanted, PyObject *given, PyObject *const *keys, PyObject **values);
+bool module_add_type(PyObject *module, PyType_Spec *spec);
 PyObject *text_object(const char *text);
 /* Sets `out` to the attribute, or to NULL if there is none. */
 bool find_attribute(PyObject *object, PyObject *name, PyObject **out);
@@ -141,6 +142,9 @@ void pause_end_foreign(struct pause *pause);
 bool pause_keep_exception(void);
 /* Takes the exception that is set, and schedules it to be raised when Python code next runs. */
 void raise_later(void);
+/* Releases an object that has threads, unless it is NULL. After Ctrl-C, or with `is_impatient`, a
+ * thread that is still in its producer does that later by itself. */
+bool pause_release(void (*release)(void *object), void *object, bool is_impatient);
 void pause_init(void);
 
 #define WITHOUT_GIL_IF(condition, statement)                                                       \
@@ -246,6 +250,10 @@ PyObject *schema_field_count(PyObject *module, PyObject *capsule);
 PyObject *schema_pandas_index(PyObject *module, PyObject *capsule);
 
 bool reader_init(PyObject *module);
+/* The stream of a column's chunks, or as arrow_open_stream gives it. */
+colxchg_stream *reader_open(PyObject *source);
+/* Takes the exception that is set, and writes its type and its text. */
+void describe_exception(colxchg_error *error);
 /* Raises the failure of a stream. A producer can report Ctrl-C only in its error message. */
 PyObject *stream_fail(const colxchg_error *error, colxchg_status status);
 PyObject *iterator_export(PyObject *module, PyObject *args);
@@ -263,6 +271,13 @@ void threads_follow_worker(void);
 PyObject *encoder_fail(const colxchg_error *error, colxchg_status status);
 /* Takes `encoder`, even on failure. */
 PyObject *encoder_wrap(colxchg_encoder *encoder);
+/* A converter for PyArg_ParseTuple, which leaves None as NULL. */
+int read_encoder(PyObject *capsule, void *out);
+/* A dict of the outputs, by a tuple of their names. Takes the columns, even on failure. */
+PyObject *encoder_wrap_results(const colxchg_encoder *encoder, PyObject *keys,
+                               colxchg_column **made);
+
+bool batches_init(PyObject *module);
 
 extern PyMethodDef copy_functions[], encoder_functions[], learner_functions[], lookup_functions[],
     matrix_functions[], ragged_functions[], row_functions[], runtime_functions[];

@@ -7,6 +7,13 @@ PyObject *text_object(const char *text) {
   return text ? PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace") : none();
 }
 
+bool module_add_type(PyObject *module, PyType_Spec *spec) {
+  PyObject *type = PyType_FromSpec(spec);
+  const bool good = type && PyModule_AddType(module, (PyTypeObject *)type) == 0;
+  Py_XDECREF(type);
+  return good;
+}
+
 bool find_attribute(PyObject *object, PyObject *name, PyObject **out) {
   *out = PyObject_GetAttr(object, name);
   if (!*out && !PyErr_ExceptionMatches(PyExc_AttributeError)) return false;

@@ -19,25 +19,19 @@ PyObject *encoder_wrap(colxchg_encoder *encoder) {
   return capsule;
 }
 
-static int read_encoder(PyObject *capsule, void *out) {
-  return (*(void **)out = PyCapsule_GetPointer(capsule, ENCODER)) != NULL;
+int read_encoder(PyObject *capsule, void *out) {
+  return capsule == Py_None || (*(void **)out = PyCapsule_GetPointer(capsule, ENCODER)) != NULL;
 }
 
-/* Takes the column, and leaves NULL in its place. */
-static PyObject *wrap_next(colxchg_column ***made) {
-  colxchg_column *column = **made;
-  *(*made)++ = NULL;
-  return handle_wrap(column, NULL);
-}
-
-static PyObject *wrap_results(const colxchg_encoder *encoder, PyObject *keys,
-                              colxchg_column **made) {
+PyObject *encoder_wrap_results(const colxchg_encoder *encoder, PyObject *keys,
+                               colxchg_column **made) {
+  colxchg_column **end = made + colxchg_encoder_result_count(encoder);
   PyObject *results = PyDict_New();
   const colxchg_output_info *output = NULL;
   for (int64_t i = 0; results && (output = colxchg_encoder_output_info(encoder, i)); i++) {
-    PyObject *value = wrap_next(&made), *key = value ? PyTuple_GetItem(keys, i) : NULL;
+    PyObject *value = handle_wrap(*made++, NULL), *key = value ? PyTuple_GetItem(keys, i) : NULL;
     if (key && output->kind >= COLXCHG_OUTPUT_PADDED) {
-      PyObject *first = value, *second = wrap_next(&made);
+      PyObject *first = value, *second = handle_wrap(*made++, NULL);
       value = second ? PyTuple_Pack(2, first, second) : NULL;
       Py_DECREF(first);
       Py_XDECREF(second);
@@ -45,6 +39,7 @@ static PyObject *wrap_results(const colxchg_encoder *encoder, PyObject *keys,
     if (!key || !value || PyDict_SetItem(results, key, value) < 0) Py_CLEAR(results);
     Py_XDECREF(value);
   }
+  for (; made < end; made++) KEEPING_EXCEPTION(colxchg_column_release(*made));
   return results;
 }
 
@@ -63,9 +58,7 @@ static PyObject *encoder_apply(PyObject *Py_UNUSED(module), PyObject *args) {
   if (!made) return PyErr_NoMemory();
   WITHOUT_GIL(status = colxchg_encoder_apply(encoder, table, &call.options, made, &call.error));
   PyObject *results =
-      status ? encoder_fail(&call.error, status) : wrap_results(encoder, keys, made);
-  for (int64_t i = 0; !results && i < count; i++)
-    KEEPING_EXCEPTION(colxchg_column_release(made[i]));
+      status ? encoder_fail(&call.error, status) : encoder_wrap_results(encoder, keys, made);
   PyMem_Free((void *)made);
   return results;
 }

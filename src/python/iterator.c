@@ -15,22 +15,26 @@ struct batches {
   colxchg_error error;
 };
 
-/* Ctrl-C, an exit and a lack of memory are raised as they are, and leave the stream open. */
-static int fail_with_exception(struct batches *batches) {
-  if ((!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError)) &&
-      pause_keep_exception())
-    return EINTR;
+void describe_exception(colxchg_error *error) {
   PyObject *type = NULL, *value = NULL, *trace = NULL;
   PyErr_Fetch(&type, &value, &trace);
   PyErr_NormalizeException(&type, &value, &trace);
   PyObject *name = PyType_GetName((PyTypeObject *)type),
            *text = name ? PyUnicode_FromFormat("%U: %S", name, value) : NULL;
   const char *message = text ? PyUnicode_AsUTF8AndSize(text, NULL) : NULL;
-  snprintf(batches->error.message, sizeof batches->error.message, "%s",
+  snprintf(error->message, sizeof error->message, "%s",
            message ? message : "an exception that has no text");
   PyErr_Clear();
   PyObject *const held[] = {type, value, trace, name, text};
   for (int i = 0; i < 5; i++) Py_XDECREF(held[i]);
+}
+
+/* Ctrl-C, an exit and a lack of memory are raised as they are, and leave the stream open. */
+static int fail_with_exception(struct batches *batches) {
+  if ((!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError)) &&
+      pause_keep_exception())
+    return EINTR;
+  describe_exception(&batches->error);
   return EIO;
 }
 

@@ -32,7 +32,8 @@ PyMODINIT_FUNC PyInit__native(void) {
   stream_guard_init();
   if (module && !(intern_names() && handle_init(module) && tensor_import_init(module) &&
                   tensor_export_init() && buffer_init(module) && arrow_import_init(module) &&
-                  reader_init(module) && PyModule_AddFunctions(module, copy_functions) == 0 &&
+                  reader_init(module) && batches_init(module) &&
+                  PyModule_AddFunctions(module, copy_functions) == 0 &&
                   PyModule_AddFunctions(module, encoder_functions) == 0 &&
                   PyModule_AddFunctions(module, learner_functions) == 0 &&
                   PyModule_AddFunctions(module, lookup_functions) == 0 &&

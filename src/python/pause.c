@@ -91,6 +91,17 @@ void pause_end(struct pause *pause) {
   if (pause->raised) set_exception(pause->raised);
 }
 
+bool pause_release(void (*release)(void *object), void *object, bool is_impatient) {
+  struct pause pause;
+  /* Once the interpreter has ended, a thread that waits for the GIL could never be joined. */
+  if (!object || !Py_IsInitialized()) return true;
+  pause_begin(&pause);
+  pause.is_impatient = is_impatient;
+  release(object);
+  pause_end(&pause);
+  return !PyErr_Occurred();
+}
+
 void pause_begin_foreign(struct pause *pause) {
   *pause = (struct pause){.is_foreign = true};
   if (!Py_IsInitialized()) return;

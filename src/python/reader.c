@@ -44,7 +44,7 @@ static bool is_usable(const struct reader *reader) {
     (reader)->busy = false;                                                                        \
   } while (0)
 
-static colxchg_stream *open_source(PyObject *source) {
+colxchg_stream *reader_open(PyObject *source) {
   const struct handle *handle = handle_of(source);
   colxchg_stream *stream = NULL;
   colxchg_status status = COLXCHG_OK;
@@ -65,22 +65,16 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(
   PyObject *source = NULL;
   if (!PyArg_ParseTuple(args, "O", &source)) return NULL;
   PyObject *self = PyType_GenericAlloc(type, 0);
-  if (self && !(((struct reader *)self)->stream = open_source(source))) Py_CLEAR(self);
+  if (self && !(((struct reader *)self)->stream = reader_open(source))) Py_CLEAR(self);
   return self;
 }
 
-/* After Ctrl-C, a thread that is still in its producer releases the stream later by itself. */
+static void release_stream(void *stream) { colxchg_stream_release(stream); }
+
 static bool release(struct reader *reader, bool is_impatient) {
   colxchg_stream *stream = reader->stream;
-  struct pause pause;
   reader->stream = NULL;
-  /* Once the interpreter has ended, a thread that waits for the GIL could never be joined. */
-  if (!stream || !Py_IsInitialized()) return true;
-  pause_begin(&pause);
-  pause.is_impatient = is_impatient || reader->was_interrupted;
-  colxchg_stream_release(stream);
-  pause_end(&pause);
-  return !PyErr_Occurred();
+  return pause_release(release_stream, stream, is_impatient || reader->was_interrupted);
 }
 
 static void destroy(PyObject *self) {
@@ -201,8 +195,5 @@ bool reader_init(PyObject *module) {
       {Py_tp_new, create}, {Py_tp_dealloc, destroy}, {Py_tp_methods, methods}, {0}};
   static PyType_Spec spec = {"colxchg._native.Reader", sizeof(struct reader), 0, Py_TPFLAGS_DEFAULT,
                              slots};
-  PyObject *type = PyType_FromSpec(&spec);
-  const bool good = type && PyModule_AddType(module, (PyTypeObject *)type) == 0;
-  Py_XDECREF(type);
-  return good;
+  return module_add_type(module, &spec);
 }

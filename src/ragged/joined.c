@@ -130,7 +130,7 @@ static colxchg_status refuse_offsets(const struct joining *joining, int64_t row)
   return FAIL_AT(joining->plan->work->error, &joining->paths[row / joining->rows], COLXCHG_INVALID,
                  "from row %" PRId64 " on, its lists reach outside their values; fix the data at "
                  "its producer",
-                 row % joining->rows);
+                 joining->plan->work->first_row + row % joining->rows);
 }
 
 static colxchg_status write_offsets(struct joining *joining, int64_t *offsets) {
@@ -151,7 +151,7 @@ static colxchg_status write_offsets(struct joining *joining, int64_t *offsets) {
   if (null_row == INT64_MAX) return COLXCHG_OK;
   return FAIL_AT(joining->plan->work->error, &joining->paths[null_row / joining->rows],
                  COLXCHG_HAS_NULLS, "row %" PRId64 " is null; give a fill",
-                 null_row % joining->rows);
+                 joining->plan->work->first_row + null_row % joining->rows);
 }
 
 static colxchg_status plan_items(struct joining *joining) {

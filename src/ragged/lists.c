@@ -359,21 +359,23 @@ colxchg_status lists_check(struct lists *lists, const struct list_output *output
   const struct padding *padding = &lists->padding;
   colxchg_error *error = padding->work->error;
   struct padded_report *report = &lists->report;
+  const int64_t first = padding->work->first_row;
   TRY(program_download(padding->work, padding->device, report, padding->task.report,
                        sizeof *report));
   if (report->bad_row != INT64_MAX)
     return FAIL_AT(error, &lists->path, COLXCHG_INVALID,
                    "row %" PRId64 " reaches outside its values%s; fix the data at its producer",
-                   report->bad_row, lists->row.rank ? ", or does not suit its shape" : "");
+                   first + report->bad_row, lists->row.rank ? ", or does not suit its shape" : "");
   if (report->long_row != INT64_MAX)
     return FAIL_AT(error, &lists->path, COLXCHG_UNSUPPORTED,
                    "row %" PRId64 " is longer than the width %" PRId64
                    "; widen it, or ask to truncate",
-                   report->long_row, padding->task.width);
+                   first + report->long_row, padding->task.width);
   if (report->loss == INT64_MAX) return COLXCHG_OK;
   if (output && output->plan.fields)
     return matrix_refuse_cell(&output->plan, 0, report->loss / LOSS_LIMIT,
                               report->loss % LOSS_LIMIT);
   return FAIL_AT(error, &lists->path, COLXCHG_HAS_NULLS,
-                 "row %" PRId64 " is null or holds a null; give a fill", report->loss / LOSS_LIMIT);
+                 "row %" PRId64 " is null or holds a null; give a fill",
+                 first + report->loss / LOSS_LIMIT);
 }

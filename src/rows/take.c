@@ -5,8 +5,6 @@
 #include "column/usm_kinds.h"
 #include "core/integer.h"
 #include "move/gather.h"
-#include "move/operation.h"
-#include "rows/choice.h"
 #include "rows/unify.h"
 #include "run/mapper.h"
 #include "run/taker.h"
@@ -114,9 +112,8 @@ static colxchg_status take_rows(struct work *work, colxchg_column *column,
   return status;
 }
 
-static colxchg_status take(struct work *work, colxchg_column *column, struct selection *selection,
-                           colxchg_column **out) {
-  const struct destination destination = requested_destination(work, column);
+colxchg_status column_take(struct work *work, colxchg_column *column, struct selection *selection,
+                           struct destination destination, colxchg_column **out) {
   const colxchg_device from = column->device;
   if (!devices_are_two_gpus(from, destination.device) &&
       !(device_is_cuda(from) && device_needs_host(destination.device)))
@@ -143,9 +140,9 @@ colxchg_status colxchg_column_take(colxchg_column *column, colxchg_column *indic
   struct work work;
   colxchg_column *result = NULL;
   TRY(work_begin(&work, options, error));
-  const colxchg_status status =
-      take(&work, column, &(struct selection){indices, .may_defer = checks_as_it_reads(column)},
-           &result);
+  const colxchg_status status = column_take(
+      &work, column, &(struct selection){indices, .may_defer = checks_as_it_reads(column)},
+      requested_destination(&work, column), &result);
   return column_deliver(&work, status, result, out);
 }
 
@@ -154,7 +151,7 @@ static colxchg_status take_range(struct work *work, colxchg_column *column, stru
   const struct destination destination = requested_destination(work, column);
   if (range.count == 0) range.start = 0;
   if (range.count <= 1) range.step = 1;
-  if (column->type && range.step != 1) return take(work, column, &range, out);
+  if (column->type && range.step != 1) return column_take(work, column, &range, destination, out);
   TRY(column_slice(work, column, range.start, range.step == 1 ? range.count : 1, &column));
   if (range.step != 1) {
     struct strided view;

@@ -5,7 +5,7 @@
 #include "run/program.h"
 
 /* What an item is taken to cost, for choosing the number of threads. */
-enum { BYTES_PER_ITEM = 8 };
+enum { BYTES_PER_ITEM = 8, BYTES_PER_SHUFFLED_ITEM = 256 };
 
 static void run_block(void *task, int64_t block) { map_block(task, block, 0, 1); }
 
@@ -20,7 +20,9 @@ colxchg_status map_run(struct work *work, colxchg_device device, struct map_task
       {&task.data_buffers, task.data_buffer_count * (int64_t)sizeof *task.data_buffers}};
   TRY(program_upload(work, device, COUNT_OF(tables), tables));
   const struct program program = {
-      .host = {run_block, &task, blocks, smaller(task.items, INT32_MAX) * BYTES_PER_ITEM},
+      .host = {run_block, &task, blocks,
+               smaller(task.items, INT32_MAX) *
+                   (task.kind == MAP_SHUFFLED ? BYTES_PER_SHUFFLED_ITEM : BYTES_PER_ITEM)},
       .gpu = {{.family = KERNEL_MAP}, &task, blocks}};
   return program_run(work, device, &program);
 }

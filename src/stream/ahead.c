@@ -59,6 +59,13 @@ static void *run(void *context) {
   return NULL;
 }
 
+colxchg_status ahead_check_device(colxchg_device device, colxchg_error *error) {
+  struct work work;
+  struct queue *queue = NULL;
+  TRY(work_begin(&work, NULL, error));
+  return work_end(&work, work_enter(&work, device, &queue));
+}
+
 colxchg_status ahead_start(struct ahead *ahead, colxchg_error *error) {
   lock_acquire();
   ahead->has_thread = thread_start(&ahead->thread, run, ahead);

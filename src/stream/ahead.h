@@ -44,6 +44,8 @@ bool crew_exists(const struct crew *crew);
 /* Stops the threads, once each has filled its slot. True if they are left to release the owner. */
 bool crew_stop(struct crew *crew);
 
+/* Fails now, and not at the first batch, if the device is missing. */
+colxchg_status ahead_check_device(colxchg_device device, colxchg_error *error);
 colxchg_status ahead_start(struct ahead *ahead, colxchg_error *error);
 /* Waits for the oldest filled slot, or gives -1 at the end. A failure comes after the slots that
  * were filled before it. Once the crew is stopping, this gives COLXCHG_INTERRUPTED. */

@@ -116,14 +116,6 @@ static void close_prefetch(colxchg_stream *base) {
   colxchg_stream_release(prefetch->source);
 }
 
-/* Fails now, and not at the first batch, if the device is missing. */
-static colxchg_status check_target(colxchg_device target, colxchg_error *error) {
-  struct work work;
-  struct queue *queue = NULL;
-  TRY(work_begin(&work, NULL, error));
-  return work_end(&work, target.type ? work_enter(&work, target, &queue) : COLXCHG_OK);
-}
-
 colxchg_status colxchg_stream_prefetch(colxchg_stream *source, int32_t depth,
                                        const colxchg_options *options, colxchg_stream **out,
                                        colxchg_error *error) {
@@ -139,7 +131,7 @@ colxchg_status colxchg_stream_prefetch(colxchg_stream *source, int32_t depth,
   if (!prefetch) return COLXCHG_OUT_OF_MEMORY;
   colxchg_status status = lasting_options_read(options, &prefetch->lasting, error);
   const colxchg_device target = prefetch->lasting.options.device;
-  if (!status) status = check_target(target, error);
+  if (!status && target.type) status = ahead_check_device(target, error);
   prefetch->base = (colxchg_stream){.type = source->type,
                                     .device_type = target.type ? target.type : source->device_type,
                                     .defer_release = defer_release,

@@ -5,6 +5,7 @@ library can read. Memory is shared wherever the bytes allow.
 """
 
 from . import _arguments, _cuda_interface, _native, _runtime, _sources
+from ._batches import Batches
 from ._builders import from_codes, from_jagged
 from ._column import Column, Explanation
 from ._copy import copy, prepare_copy
@@ -33,6 +34,7 @@ from ._stream import Stream
 
 __all__ = [
     "DLPACK_VERSION",
+    "Batches",
     "Column",
     "Encoder",
     "Explanation",

@@ -11,6 +11,7 @@ from . import _encoder_tables, _native
 from ._arguments import DTYPES, CudaStream, Device
 from ._column import Column
 from ._encoder_outputs import TIME_UNITS, Output
+from ._peers import files
 from ._peers.pools import Allocator, with_pool
 
 # By the COLXCHG_OUTPUT_ and the COLXCHG_VALUES_ numbers.
@@ -76,12 +77,16 @@ def _read_outputs(handle: object) -> Iterator[tuple[str, _Output]]:
 
 def _learn(
     outputs: Mapping[str, Output],
-    source: object,
+    source: Any,
     progress: Callable[[int], object] | None,
     stream: CudaStream,
 ) -> object:
     own = {key: output._column_names() for key, output in outputs.items()}
     named = [name for each in own.values() for name in each or ()]
+    if files.is_paths(source):
+        source = files.open_paths(source, None if None in own.values() else named)
+    elif _encoder_tables.is_opener(source):
+        source = source()
     # All columns of a frame are read by name, so that named levels of its index come too.
     source, every = _encoder_tables.frame_labels(source) if None in own.values() else (source, [])
     wanted = None if every is None else every + named
@@ -112,8 +117,8 @@ class Encoder:
     It is immutable, any thread may use it, and it pickles.
 
     outputs: a mapping from names to Matrix, Tensor, Padded and Jagged.
-    source: a table, anything that `Stream` takes, or an iterable of tables. It is read once, where
-        it lies, in bounded memory; with nothing to learn, only its schema is.
+    source: a table, an iterable of them, or anything that `Stream` or `Batches` takes. It is read
+        once, where it lies, in bounded memory; with nothing to learn, only its schema is.
     progress: is called with each further number of rows that was read, as tqdm's `update` is.
     """
 

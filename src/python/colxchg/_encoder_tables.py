@@ -74,6 +74,10 @@ def _is_in_memory(source: Any) -> bool:
     )
 
 
+def is_opener(source: Any) -> bool:
+    return callable(source) and not tables.is_table(source)
+
+
 def is_iterable_of_tables(source: Any) -> bool:
     """Unlike a stream's batches, these may differ in their types."""
     return not (_is_in_memory(source) or isinstance(source, Stream)) and tables.may_be_batches(

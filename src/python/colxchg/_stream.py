@@ -22,10 +22,16 @@ from ._peers.pools import Allocator
 # returns while Python finalises may crash it, but one that is stuck must not block the exit.
 _EXIT_SECONDS = 2.0
 
-_prefetching: weakref.WeakSet[Stream] = weakref.WeakSet()
+_prefetching: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
-def _open(source: object) -> object:
+def close_at_exit(owner: object) -> None:
+    """Its `_reader` has threads."""
+    _prefetching.add(owner)
+
+
+def open_source(source: object) -> object:
+    """What a native Reader takes."""
     if peer := tables.find(source):
         source = (peer.batches or peer.read)(source)
         if tables.find(source):
@@ -79,11 +85,11 @@ class Stream:
         self._flags = _arguments.pack_flags(
             count_nulls=count_nulls, cudf=cudf, cudf_types=consumer == "cudf"
         )
-        self._reader = _native.Reader(_open(source))
+        self._reader = _native.Reader(open_source(source))
         if prefetch:
             self._reader.prefetch(prefetch, self._device, copy, self._pool)
             self._copy = _arguments.inner_policy(copy)
-            _prefetching.add(self)
+            close_at_exit(self)
 
     def __iter__(self) -> Self:
         return self

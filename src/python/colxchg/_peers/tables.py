@@ -40,7 +40,7 @@ def _hugging_face_names(data: Any) -> list[str]:
     return [name for name in data.column_names if shown is None or name in shown]
 
 
-def _hugging_face(data: Any) -> Any:
+def hugging_face(data: Any) -> Any:
     # Rows come through the format, since the underlying table ignores shuffles and filters.
     return data.select_columns(_hugging_face_names(data)).with_format("arrow")
 
@@ -105,8 +105,8 @@ _PEERS = {
     "pyarrow.ParquetFile": _refuse("pass its read() or iter_batches()"),
     "pyarrow.ParquetDataset": _refuse("pass its read()"),
     "datasets.Dataset": Peer(
-        lambda data: _hugging_face(data)[:],
-        lambda data: _hugging_face(data).iter(_BATCH_ROWS) if len(data) else _hugging_face(data)[:],
+        lambda data: hugging_face(data)[:],
+        lambda data: hugging_face(data).iter(_BATCH_ROWS) if len(data) else hugging_face(data)[:],
         _hugging_face_names,
         _select_hugging_face,
     ),

@@ -1,0 +1,165 @@
+"""Batches from files and from other libraries' tables and queries."""
+
+import datetime
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.dataset as ds
+import pytest
+from batch_samples import DENSE, IDS, RAGGED, epoch, flat, numbered, write_files
+from colxchg import Batches, Encoder, Matrix, Tensor
+from pyarrow import csv, feather, fs, parquet
+from samples import import_cudf, needs_gpu
+
+need = pytest.importorskip
+TABLE = numbered(200)
+
+
+def shuffled(source, encoder=RAGGED, **keywords):
+    return epoch(Batches(source, encoder, 16, shuffle=True, **keywords))
+
+
+def test_every_way_to_name_files_gives_the_order_of_their_table(tmp_path):
+    folder = write_files(tmp_path / "folder", TABLE, [[70, 0, 30], [], [100]])
+    files = sorted(folder.iterdir())
+    parquet.write_table(TABLE, tmp_path / "one.pq")
+    feather.write_feather(TABLE, tmp_path / "one.feather", compression="zstd", chunksize=30)
+    ones = tmp_path / "one.pq", str(tmp_path / "one.feather")
+    for source in folder, str(folder), files, tuple(map(str, files)), ds.dataset(folder), *ones:
+        assert shuffled(source) == shuffled(source, None) == shuffled(TABLE)
+        assert Encoder({"w": Tensor("word")}, source).categories["word"][0] == "ant"
+
+
+def test_tables_of_every_library_give_one_order():
+    frame = need("polars").from_arrow(TABLE)
+    mapping = {name: TABLE[name] for name in TABLE.column_names}
+    for source in frame, TABLE.to_pandas(), mapping, TABLE.to_batches(30), ds.dataset(TABLE):
+        assert shuffled(source) == shuffled(TABLE)
+
+
+@needs_gpu
+@pytest.mark.parametrize("memory", [None, 6000])
+def test_a_cudf_frame_stays_on_its_gpu(memory):
+    frame = import_cudf().DataFrame.from_arrow(numbered(230))[:200]
+    assert shuffled(frame, memory=memory) == shuffled(TABLE, memory=memory)
+    assert next(iter(Batches(frame, IDS, 8, memory=memory)))["id"].device == "cuda:0"
+
+
+def test_queries_run_again_for_each_epoch(tmp_path):
+    duckdb, polars = need("duckdb"), need("polars")
+    parquet.write_table(TABLE, path := tmp_path / "rows.parquet")
+    query = f"select * from '{path}' where id < 150"
+    for source in (
+        lambda: duckdb.connect().sql(query),
+        duckdb.connect().sql(query),
+        lambda: polars.scan_parquet(path).head(150),
+        polars.scan_parquet(path).head(150),
+        ds.dataset(path).filter(ds.field("id") < 150),
+        ds.dataset(path).scanner(filter=ds.field("id") < 150),
+        lambda: (TABLE[start : start + 50].to_pandas() for start in (0, 50, 100)),
+    ):
+        for encoder in RAGGED, None:
+            batches = Batches(source, encoder, 16, shuffle=True, memory=6000)
+            for _ in range(2):
+                assert sorted(flat(epoch(batches))) == list(range(150))
+
+
+def test_a_hugging_face_dataset_keeps_its_filter_and_its_order():
+    data = need("datasets").Dataset(numbered(20_000))
+    chosen = data.select(range(19_999, 0, -2))
+    assert flat(epoch(Batches(chosen, IDS, 1000))) == list(range(19_999, 0, -2))
+    for source in data, data.with_format("torch"), data.to_iterable_dataset():
+        batches = Batches(source, DENSE, 1000, shuffle=True, memory=500_000)
+        assert sorted(flat(epoch(batches))) == list(range(20_000))
+    assert len(Batches(data.select([]), DENSE, 8)) == 0
+    with pytest.raises(TypeError, match="choose a split"):
+        Batches(need("datasets").DatasetDict(train=data), IDS, 8)
+
+
+@pytest.mark.parametrize("kind", ["parquet", "ipc", "csv"])
+def test_partitions_become_columns(tmp_path, kind):
+    table = TABLE.drop_columns("tokens")
+    names = "{i}.arrow" if kind == "ipc" else None
+    keywords = {"partitioning": ["word"], "partitioning_flavor": "hive", "basename_template": names}
+    ds.write_dataset(table, tmp_path, format=kind, **keywords)
+    source = tmp_path
+    if kind == "csv":
+        source = ds.dataset(tmp_path, table.schema, kind, partitioning="hive")
+    assert sorted(flat(shuffled(source, DENSE, memory=3000))) == list(range(200))
+    words = Batches(source, Encoder({"w": Tensor("word")}, table), 200, format="numpy")
+    assert np.bincount(next(iter(words))["w"]).tolist() == [50] * 4
+
+
+def test_files_of_different_writers_are_read_in_one_type(tmp_path):
+    day = datetime.datetime(1970, 1, 2)
+    files = [
+        {
+            "n": pa.nulls(1),
+            "w": pa.array(["b"]).dictionary_encode(),
+            "t": pa.array([day], "timestamp[ms]"),
+            "x": [1],
+        },
+        {
+            "t": pa.array([day], "timestamp[ns]"),
+            "n": pa.array([3], "int8"),
+            "w": ["a"],
+            "x": ["one"],
+        },
+        {"n": [2**20], "w": pa.array(["c"], "large_string"), "t": [day]},
+    ]
+    for number, columns in enumerate(files):
+        parquet.write_table(pa.table(columns), tmp_path / f"{number}.parquet")
+    encoder = Encoder({"m": Matrix(["n", "w", "t"], fill=-1, time_unit="h")}, tmp_path)
+    batch = next(iter(Batches(tmp_path, encoder, 3, format="numpy")))
+    assert batch["m"].tolist() == [[-1, 1, 24], [3, 0, 24], [2**20, 2, 24]]
+    with pytest.raises(TypeError, match="Field x has incompatible types"):
+        Batches(tmp_path, None, 3)
+
+
+def damage(path, groups, columns):
+    """Overwrites the pages of some column chunks."""
+    metadata = parquet.read_metadata(path)
+    with path.open("r+b") as file:
+        for group in groups:
+            for column in map(metadata.row_group(group).column, columns):
+                file.seek(column.dictionary_page_offset or column.data_page_offset)
+                file.write(b"\xff" * column.total_compressed_size)
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_a_rank_reads_only_its_row_groups_and_the_encoders_columns(tmp_path, shuffle):
+    path = write_files(tmp_path, TABLE, [[20] * 10]) / "000.parquet"
+
+    def rank(number):
+        return epoch(
+            Batches(path, IDS, 10, shuffle=shuffle, rank=number, world_size=2, memory=1000)
+        )
+
+    expected = rank(0)
+    others = set(range(10)) - {n // 20 for n in flat(expected)}
+    assert len(others) == 5
+    damage(path, others, [0])
+    damage(path, range(10), [1, 2, 3])
+    assert rank(0) == expected
+    with pytest.raises(RuntimeError, match=r"000\.parquet, row group \d: \w+Error"):
+        rank(1)
+
+
+def test_files_that_fit_are_read_once(tmp_path):
+    folder = write_files(tmp_path, TABLE, [[200]])
+    batches = Batches(ds.dataset(folder, filesystem=fs.LocalFileSystem()), RAGGED, 16, shuffle=True)
+    epoch(batches)
+    (folder / "000.parquet").unlink()
+    assert sorted(flat(epoch(batches))) == list(range(200))
+
+
+def test_paths_that_hold_no_such_table_are_refused(tmp_path):
+    for path in tmp_path, tmp_path / "missing.parquet":
+        with pytest.raises(FileNotFoundError, match=tmp_path.name):
+            Batches(path, IDS, 8)
+    csv.write_csv(TABLE.select(["id"]), tmp_path / "rows.csv")
+    with pytest.raises(ValueError, match=r"rows\.csv.*not a parquet file"):
+        Batches(tmp_path, IDS, 8)
+    parquet.write_table(TABLE.select(["half", "word"]), tmp_path / "rows.parquet")
+    with pytest.raises(KeyError, match=r'no column "id".*"half", "word"'):
+        Batches(tmp_path / "rows.parquet", IDS, 8)
