@@ -25,9 +25,11 @@ static colxchg_status open_block(struct lane *lane, colxchg_error *error) {
   lane->rows_read = 0;
   colxchg_stream *stream = NULL;
   error_write(error, "source.open gave no stream, and no message");
-  if (lane->source->open(lane->source->context, lane->walk.block, &stream, error) || !stream) {
+  const colxchg_status status =
+      lane->source->open(lane->source->context, lane->walk.block, &stream, error);
+  if (status || !stream) {
     error->message[sizeof error->message - 1] = 0;
-    return COLXCHG_STREAM_FAILED;
+    return status == COLXCHG_OUT_OF_MEMORY ? status : COLXCHG_STREAM_FAILED;
   }
   lane->stream = stream;
   return COLXCHG_OK;

@@ -140,6 +140,18 @@ TEST(inspection_and_release_allocate_nothing) {
   ALLOCATES_NOTHING(colxchg_encoder_retain(out.encoder));
   colxchg_encoder_release(out.encoder);
   ALLOCATES_NOTHING(colxchg_encoder_release(out.encoder));
+  colxchg_batch_state place;
+  OK(colxchg_batches_new(&(colxchg_source){sizeof(colxchg_source), .table = table}, NULL,
+                         &(colxchg_batch_options){sizeof(colxchg_batch_options), .batch_size = 1},
+                         NULL, &out.epochs, &error));
+  ALLOCATES_NOTHING(colxchg_batches_count(out.epochs));
+  ALLOCATES_NOTHING(colxchg_batches_state(out.epochs, 0, &place, &error));
+  place.batch = 1;
+  ALLOCATES_NOTHING(colxchg_batches_check_state(out.epochs, &place, &error));
+  OK(colxchg_batches_open(out.epochs, &place, &out.epoch, &error));
+  ALLOCATES_NOTHING(colxchg_epoch_state(out.epoch));
+  ALLOCATES_NOTHING(colxchg_epoch_release(out.epoch));
+  ALLOCATES_NOTHING(colxchg_batches_release(out.epochs));
   ALLOCATES_NOTHING(colxchg_column_retain(table));
   colxchg_column_release(table);
   ALLOCATES_NOTHING(colxchg_column_release(table));

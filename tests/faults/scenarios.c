@@ -382,6 +382,57 @@ static void store_encoder(void) {
   result_is(out.column);
 }
 
+/* After a failure, an epoch is resumed from its state. */
+static colxchg_epoch *resumed(colxchg_epoch **epoch, bool *has_failed) {
+  if (*has_failed) {
+    const colxchg_batch_state state = *colxchg_epoch_state(*epoch);
+    colxchg_epoch_release(*epoch);
+    OK(colxchg_batches_open(out.epochs, &state, epoch, &error));
+  }
+  *has_failed = true;
+  return *epoch;
+}
+
+static void read_epoch(const colxchg_source *source, colxchg_encoder *encoder, int64_t memory) {
+  const colxchg_batch_options options = {sizeof options, 1, 3, .memory = memory};
+  colxchg_batch_state state;
+  ATTEMPT(colxchg_batches_new(source, encoder, &options, OPTIONS(.device = in.device), &out.epochs,
+                              &error));
+  OK(colxchg_batches_state(out.epochs, 0, &state, &error));
+  ATTEMPT(colxchg_batches_open(out.epochs, &state, &out.epoch, &error));
+  colxchg_epoch *epoch = out.epoch;
+  for (bool has_failed = false;; has_failed = false) {
+    ATTEMPT(colxchg_epoch_next(resumed(&epoch, &has_failed), out.results, &error));
+    if (!out.results[0]) break;
+    for (int i = 0; i == 0 || i < colxchg_encoder_result_count(encoder); i++)
+      result_is(out.results[i]);
+  }
+  colxchg_epoch_release(epoch);
+  colxchg_batches_release(out.epochs);
+  colxchg_encoder_release(encoder);
+}
+
+static void batch_table(void) {
+  read_epoch(&(colxchg_source){sizeof(colxchg_source), .table = in.strings}, NULL, 0);
+}
+
+static colxchg_status open_table(void *table, int64_t block, colxchg_stream **stream,
+                                 colxchg_error *cause) {
+  (void)block;
+  return colxchg_stream_from_column(table, NULL, stream, cause);
+}
+
+static void batch_blocks_as(int32_t kind, colxchg_column *column) {
+  colxchg_column *table = learn(kind, column, NULL);
+  read_epoch(
+      &(colxchg_source){sizeof(colxchg_source), 2, NULL, table, open_table, .block_count = 2},
+      out.encoder, 200);
+  colxchg_column_release(table);
+}
+
+static void batch_matrices(void) { batch_blocks_as(COLXCHG_OUTPUT_MATRIX, in.lengths); }
+static void batch_padded(void) { batch_blocks_as(COLXCHG_OUTPUT_PADDED, in.lists); }
+
 static void add_nvrtc_directory(void) { ATTEMPT(colxchg_nvrtc_add_directory("/dev/null", &error)); }
 
 // clang-format off
@@ -397,5 +448,6 @@ const struct scenario scenarios[] = {
     S(dictionary), S(unpad_lengths), S(lists_of_lengths), S(large_dictionary), S(jagged_cast),
     S(take_codes), S(cast), S(cast_tensor), S(cast_table),
     S(encode_strings), S(encode_codes), S(encode_padded), S(encode_jagged), S(store_encoder),
+    S(batch_table), S(batch_matrices), S(batch_padded),
     S(tensor_matrix), S(follow_producer), S(trim), S(add_nvrtc_directory), {NULL, NULL}};
 // clang-format on

@@ -27,6 +27,8 @@ extern struct outputs {
   colxchg_lookup *lookup;
   colxchg_learner *learner;
   colxchg_encoder *encoder;
+  colxchg_batches *epochs;
+  colxchg_epoch *epoch;
   DLManagedTensorVersioned *tensor;
   DLManagedTensor *legacy;
   struct ArrowSchema schema;

@@ -25,5 +25,6 @@ if(COLXCHG_WITH_CUDA)
   colxchg_add_pytest(python.casts.simulated "${package};${simulated}" test_casts.py
                      -k "(cuda or gpu or bus) and (not every_pair or (float16 and uint16))")
   colxchg_add_pytest(python.encoder.simulated "${package};${simulated}" -k "cuda or gpu" test_encoder.py test_encoder_random.py)
+  colxchg_add_pytest(python.batches.simulated "${package};${simulated}" -k cuda test_batches.py test_batch_order.py)
   colxchg_add_pytest(python.faults.simulated "${failing};${simulated}" faults -k cuda)
 endif()

@@ -105,6 +105,32 @@ static void prefetch(struct worker *worker) {
   expect_rising(worker, batch, 0, ROWS);
 }
 
+static colxchg_status open_table(void *table, int64_t block, colxchg_stream **out,
+                                 colxchg_error *error_there) {
+  (void)block;
+  return colxchg_stream_from_column(table, NULL, out, error_there);
+}
+
+/* The epoch is released while its threads are busy. */
+static void start_an_epoch(struct worker *worker) {
+  const colxchg_source source = {sizeof source, 2,          NULL,
+                                 worker->table, open_table, .block_count = 9};
+  const colxchg_batch_options options = {sizeof options, 0, ROWS, .memory = INT64_C(32) * ROWS};
+  colxchg_batches *batches = NULL;
+  colxchg_batch_state first;
+  colxchg_epoch *epoch = NULL;
+  colxchg_column *batch = NULL;
+  WORKS(colxchg_batches_new(&source, NULL, &options, NULL, &batches, &cause));
+  WORKS(colxchg_batches_state(batches, 0, &first, &cause));
+  WORKS(colxchg_batches_open(batches, &first, &epoch, &cause));
+  colxchg_batches_release(batches);
+  for (int i = 0; i < 3; i++) {
+    WORKS(colxchg_epoch_next(epoch, &batch, &cause));
+    expect_rising(worker, batch, 0, ROWS);
+  }
+  colxchg_epoch_release(epoch);
+}
+
 /* Large enough for the pool of workers and for the host's spare blocks, which all contend for. */
 static void broadcast(struct worker *worker) {
   colxchg_column *column = NULL;
@@ -120,8 +146,13 @@ static void trim(struct worker *worker) {
 }
 
 static void *work_on_shared_columns(void *context) {
-  static void (*const jobs[])(struct worker *) = {
-      pass_through_dlpack, pass_through_arrow, make_a_matrix, write_own_rows, prefetch, trim};
+  static void (*const jobs[])(struct worker *) = {pass_through_dlpack,
+                                                  pass_through_arrow,
+                                                  make_a_matrix,
+                                                  write_own_rows,
+                                                  prefetch,
+                                                  start_an_epoch,
+                                                  trim};
   enum { JOBS = sizeof jobs / sizeof *jobs };
   struct worker *worker = context;
   pthread_barrier_wait(&start);
