@@ -24,7 +24,7 @@ from loaders import Loader, Loaders
 
 SIZES = 4096, 65_536
 EPOCHS = 5
-# A loader is stopped after so many seconds, and its rate is that of the rows so far.
+# A loader is stopped so many seconds after its first batch, and taken to go on at that rate.
 PATIENCE = 3.0
 PLENTY = 32 << 30
 
@@ -41,16 +41,18 @@ def rows_in(batch: Any) -> int:
 def rate(loader: Loader, rows: int) -> float:
     """The median of some epochs after the first, each from its start until the GPU is done."""
     rates: list[float] = []
-    end = time.perf_counter() + PATIENCE
+    end, cores = time.perf_counter() + PATIENCE, pa.cpu_count()
     while len(rates) <= EPOCHS and time.perf_counter() < end:
-        start, done = time.perf_counter(), rows
+        start, spared = time.perf_counter(), 0.0
         for count, batch in enumerate(loader(), 1):
-            if count > 2 * pa.cpu_count() and time.perf_counter() > start + PATIENCE:
-                done = count * rows_in(batch)
+            if count == 1:
+                first = time.perf_counter()
+            elif count > 2 * cores and (taken := time.perf_counter() - first) > PATIENCE:
+                spared = taken / (count - 1) * (rows / rows_in(batch) - count)
                 break
         if torch.cuda.is_available():
             torch.cuda.synchronize()
-        rates.append(done / (time.perf_counter() - start) / 1e6)
+        rates.append(rows / (time.perf_counter() - start + max(spared, 0)) / 1e6)
     return median(rates[1:] or rates)
 
 

@@ -139,18 +139,23 @@ INLINE void take_run_of_bytes(uint8_t *to, const uint8_t *from, int64_t size) {
 #else
 
 /* How many picks ahead the host asks for a row. Further hides more latency, until the requests
- * evict each other. */
-enum { TAKE_AHEAD = 64 };
+ * evict each other. Past so many bytes of a row, the hardware's own prefetching has begun. */
+enum { TAKE_AHEAD = 64, TAKE_ASKED = 512, TAKE_LINE = 64 };
 
 /* The requests go to the second-level cache, which can have more of them under way. */
 INLINE void take_rows_of_size(const struct take_task *shared, const uint8_t *tables,
                               uint8_t *restrict output, int64_t begin, int64_t end, int64_t size) {
   const struct take_task task = *shared;
   const uint8_t *rows[TAKE_AHEAD];
+  const int64_t asked = size < TAKE_ASKED ? size : TAKE_ASKED;
   for (int64_t pick = begin; pick < end + TAKE_AHEAD; pick++) {
     const uint8_t **row = &rows[(uint64_t)pick % TAKE_AHEAD];
     if (pick >= begin + TAKE_AHEAD) memcpy(output + (pick - TAKE_AHEAD) * size, *row, (size_t)size);
-    if (pick < end) __builtin_prefetch(*row = take_row(&task, tables, pick), 0, 2);
+    if (pick >= end) continue;
+    __builtin_prefetch(*row = take_row(&task, tables, pick), 0, 2);
+    if (size <= (int64_t)sizeof(bytes16)) continue;
+    for (int64_t at = TAKE_LINE; at < asked; at += TAKE_LINE) __builtin_prefetch(*row + at, 0, 2);
+    __builtin_prefetch(*row + asked - 1, 0, 2);
   }
 }
 
