@@ -115,6 +115,16 @@ static CUresult create_pool(int32_t id, CUmemoryPool *out) {
                 : driver.cuMemPoolSetAttribute(*out, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &reserve);
 }
 
+/* The driver's threshold covers the memory that is in use too, so it follows that in steps. */
+void gpu_count_pooled(int32_t id, int64_t bytes) {
+  enum { STEP = 128 << 20 };
+  static _Atomic int64_t in_use[MAX_GPUS];
+  const int64_t before = atomic_fetch_add(&in_use[id], bytes), steps = (before + bytes) / STEP;
+  cuuint64_t threshold = POOL_RESERVE + (uint64_t)steps * STEP;
+  if (steps != before / STEP)
+    driver.cuMemPoolSetAttribute(gpu_find(id)->pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &threshold);
+}
+
 static CUresult start_gpu(int32_t id, struct gpu *gpu) {
   static const CUdevice_attribute asked[] = {
       CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,

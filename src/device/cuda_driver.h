@@ -52,5 +52,8 @@ bool gpus_share_managed(void);
 void gpu_share_pool(int32_t id);
 void gpu_reach_peer(int32_t id, int32_t peer);
 
+/* Counts bytes that were taken from a GPU's pool, or if they are negative, given back to it. */
+void gpu_count_pooled(int32_t id, int64_t bytes);
+
 /* Describes a failed `result` of trying to `action`. */
 colxchg_status driver_check(CUresult result, const char *action, colxchg_error *error);

@@ -83,6 +83,11 @@ static struct block *take_idle(int32_t id, int32_t type, int64_t size) {
 
 void cuda_free(struct block *block) { shelve(block, block->is_exposed ? PARKED : IDLE); }
 
+static void count_held(const struct block *block, int sign) {
+  counter_add(COLXCHG_COUNTER_HELD_BYTES, sign * block->size);
+  if (is_pooled(block->type, block->id)) gpu_count_pooled(block->id, sign * block->size);
+}
+
 static void give_back(struct queue *queue, struct block *blocks) {
   while (blocks) {
     struct block *block = take_top(&blocks);
@@ -93,7 +98,7 @@ static void give_back(struct queue *queue, struct block *blocks) {
       driver.cuMemFreeHost(block->data);
     else
       driver.cuMemFree((CUdeviceptr)block->data);
-    counter_add(COLXCHG_COUNTER_HELD_BYTES, -block->size);
+    count_held(block, -1);
     heap_free(block);
   }
 }
@@ -166,7 +171,7 @@ colxchg_status cuda_allocate(struct queue *queue, int32_t type, int64_t size, st
     heap_free(block);
     return status;
   }
-  counter_add(COLXCHG_COUNTER_HELD_BYTES, size);
+  count_held(block, 1);
   *out = block;
   return COLXCHG_OK;
 }
