@@ -1,5 +1,4 @@
-/* Which rows make each batch of an epoch. It is pure arithmetic, which docs/batches.md specifies
- * and saved states depend on. */
+/* Which rows make each batch of an epoch. It is pure arithmetic, which saved states depend on. */
 #pragma once
 
 #include "core/error.h"

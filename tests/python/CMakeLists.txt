@@ -4,7 +4,9 @@ if(NOT COLXCHG_PYTHON)
 endif()
 
 set(package "PYTHONPATH=${COLXCHG_PACKAGE_ROOT}")
-colxchg_add_pytest(python.package "${package};${cache}" . --ignore test_install.py --ignore faults)
+colxchg_add_pytest(python.package "${package};${cache}" . --ignore test_install.py --ignore faults
+                   --ignore peers/test_engines.py)
+colxchg_add_pytest(python.engines "${package};${cache}" peers/test_engines.py)
 colxchg_add_pytest(python.old_peers "${package}:${COLXCHG_OLD_PEERS};${cache}" peers/test_table_peers.py
                    peers/test_consumers.py)
 colxchg_add_pytest(python.abi "${package};${cache}" ../abi)

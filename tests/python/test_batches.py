@@ -37,10 +37,13 @@ def test_writing_to_a_batch_changes_no_later_epoch(shuffle):
     assert sorted(np.concatenate([batch["id"] for batch in batches])) == list(range(50))
 
 
+@pytest.mark.parametrize("by_batches", [False, True])
 @pytest.mark.parametrize("library", ["numpy", "torch", "jax"])
-def test_each_format_gives_its_librarys_tensors(library):
+def test_each_format_gives_its_librarys_tensors(library, by_batches):
     pytest.importorskip(library)
-    batch = next(iter(Batches(numbered(9), RAGGED, 3, format=library)))
+    batch = RAGGED(numbered(3), format=library)
+    if by_batches:
+        batch = next(iter(Batches(numbered(9), RAGGED, 3, format=library)))
     tensors = batch["id"], batch["dense"], *batch["padded"], *batch["jagged"]
     assert all(type(each).__module__.startswith(library) for each in tensors)
     assert [each.tolist() for each in tensors] == [

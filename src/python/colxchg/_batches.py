@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
-from . import _arguments, _batch_sources, _native, _stream
+from . import _batch_sources, _native, _stream
 from ._arguments import CudaStream, Device
 from ._encoder import Encoder
 from ._peers import formats, pools
@@ -89,12 +89,7 @@ class _Epoch:
             self._read()
             if self._held is None:
                 self._finish()
-        batch, convert, state = self._held, self._convert, self._state
-        if convert:
-            batch = {
-                key: tuple(map(convert, each)) if type(each) is tuple else convert(each)
-                for key, each in batch.items()
-            }
+        batch, state = self._convert(self._held) if self._convert else self._held, self._state
         if not state["window_rows"]:
             state["window_rows"] = self._reader.window_rows()
         state["batch"] += 1
@@ -159,13 +154,8 @@ class Batches:
             raise TypeError(f"encoder is a {type(encoder).__name__}; pass an Encoder, or None")
         if format is not None and encoder is None:
             raise ValueError("without an encoder a batch is a table; pass one, or no format")
-        self._convert = None if format is None else formats.converter(format)
-        if only := formats.ONLY_DEVICES.get(format or ""):
-            device = only if device is None else device
-            if (_arguments.parse_device(device)[0] == _arguments.DEVICE_TYPES["cpu"]) != (
-                only == "cpu"
-            ):
-                raise ValueError(f"format={format!r} needs device={only!r}, and it is {device!r}")
+        device = formats.device_for(format, device)
+        self._convert = None if format is None else formats.converter(format, are_complete=True)
         keywords: dict[str, Any] = {
             "batch_size": _integer("batch_size", batch_size, 1, 31),
             "shuffle": shuffle,
@@ -226,6 +216,11 @@ class Batches:
         if _integer("epoch", epoch, 0, 62) != self._upcoming["epoch"]:
             self._upcoming = self._state_of(epoch)
         self._position, self._is_pinned = self._upcoming, True
+
+    @property
+    def sampler(self) -> Self:
+        """Itself, for loops that call `loader.sampler.set_epoch`, as Lightning's does."""
+        return self
 
     def state_dict(self) -> dict[str, int]:
         """The place after the last batch that was given, as plain JSON. It serves every rank."""

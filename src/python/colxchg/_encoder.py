@@ -11,7 +11,8 @@ from . import _encoder_tables, _native
 from ._arguments import DTYPES, CudaStream, Device
 from ._column import Column
 from ._encoder_outputs import TIME_UNITS, Output
-from ._peers import files
+from ._peers import files, formats
+from ._peers.formats import Format
 from ._peers.pools import Allocator, with_pool
 
 # By the COLXCHG_OUTPUT_ and the COLXCHG_VALUES_ numbers.
@@ -165,14 +166,19 @@ class Encoder:
         table: object,
         *,
         device: Device | None = None,
+        format: Format | None = None,
         stream: CudaStream = None,
         allocator: Allocator = None,
     ) -> dict[str, Any]:
         """Each output by its name: a Column, or a pair of them for Padded and Jagged.
 
-        They are on `device`, or where the table is. A missing column raises KeyError. A null, an
-        unknown value or a loss raises BufferError, naming its column and row.
+        They are on `device`, or where the table is. `format` makes them tensors of that library.
+        A missing column raises KeyError. A null, an unknown value or a loss raises BufferError,
+        naming its column and row.
         """
+        if format is not None:
+            device, convert = formats.device_for(format, device), formats.converter(format, False)
+            return convert(self(table, device=device, stream=stream, allocator=allocator))
         if allocator is not None:
             stream = with_pool(stream, allocator)
         if type(table) is not Column:

@@ -114,6 +114,18 @@ def learnt(device):
     return lambda: repr(colxchg.Encoder(outputs, colxchg.Stream(source)))
 
 
+def in_batches(device):
+    source = colxchg.from_children({"x": numbers(2)}, device=device)
+    encoder = colxchg.Encoder({"x": colxchg.Tensor("x")}, source)
+
+    def run():
+        batches = colxchg.Batches(lambda: source, encoder, 2, shuffle=True)
+        batches.load_state_dict(batches.state_dict())
+        return list(batches)
+
+    return run
+
+
 def with_encoder(action):
     def scenario(device):
         source = colxchg.from_children({"l": SOURCES["lists"](device)})
@@ -270,5 +282,6 @@ SCENARIOS = {
     "unpickle a tensor": unpickled("tensor"),
     "lookup": looked_up,
     "outline": on("table", lambda column: _native.outline(column.__arrow_c_schema__())),
+    "Batches": in_batches,
     "runtime": runtime,
 }

@@ -122,7 +122,7 @@ def test_every_function_of_the_extension_is_swept():
             call()
     finally:
         sys.setprofile(None)
-    owners = colxchg._native, colxchg.Column, colxchg._native.Reader
+    owners = colxchg._native, colxchg.Column, colxchg._native.Reader, colxchg._native.Epoch
     native = {
         name
         for owner in owners

@@ -1,10 +1,11 @@
-"""The tensors of batches, as those of other libraries. They are complete, so no stream waits."""
+"""An encoder's results as the tensors of other libraries."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
+from .._arguments import DEVICE_TYPES, Device, parse_device
 from .modules import require
 
 if TYPE_CHECKING:
@@ -14,7 +15,8 @@ Format: TypeAlias = Literal["torch", "numpy", "jax", "cupy"]
 Converter: TypeAlias = Callable[["Column"], Any]
 
 
-def _torch(torch: Any) -> Converter:
+def _torch_unordered(torch: Any) -> Converter:
+    """Asking PyTorch for its stream would take most of a small batch's time."""
     from_dlpack = torch.from_dlpack
     return lambda column: from_dlpack(column.__dlpack__(stream=-1))
 
@@ -37,16 +39,31 @@ def _jax(jax: Any) -> Converter:
 
 
 _CONVERTERS: dict[str, Callable[[Any], Converter]] = {
-    "torch": _torch,
+    "torch": lambda torch: torch.from_dlpack,
     "numpy": _numpy,
     "jax": _jax,
     "cupy": lambda cupy: cupy.from_dlpack,
 }
-# The kinds of device that a library is limited to.
-ONLY_DEVICES = {"numpy": "cpu", "cupy": "cuda"}
+# The libraries that have one kind of device.
+_ONLY_DEVICES = {"numpy": "cpu", "cupy": "cuda"}
 
 
-def converter(name: str) -> Converter:
+def device_for(name: str | None, device: Device | None) -> Device | None:
+    only = _ONLY_DEVICES.get(name or "")
+    if only is None or device is None:
+        return only or device
+    if (parse_device(device)[0] == DEVICE_TYPES["cpu"]) != (only == "cpu"):
+        raise ValueError(f"format={name!r} needs device={only!r}, and it is {device!r}")
+    return device
+
+
+def converter(name: str, are_complete: bool) -> Callable[[dict[str, Any]], dict[str, Any]]:
+    """With `are_complete`, no stream needs to wait for the results."""
     if name not in _CONVERTERS:
         raise ValueError(f"format is {name!r}; choose one of {', '.join(_CONVERTERS)}, or None")
-    return _CONVERTERS[name](require(name, f"format={name!r} makes tensors"))
+    make = _torch_unordered if name == "torch" and are_complete else _CONVERTERS[name]
+    convert = make(require(name, f"format={name!r} makes tensors"))
+    return lambda results: {
+        key: tuple(map(convert, each)) if type(each) is tuple else convert(each)
+        for key, each in results.items()
+    }
