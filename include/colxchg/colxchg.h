@@ -934,9 +934,10 @@ typedef struct colxchg_source {
   int64_t block_count;
   /* The rows of each block. If NULL, the number of batches is unknown, and there is one rank. */
   const int64_t *block_rows;
-  /* Typical rows, which show how many fit in `memory`. If NULL, each epoch's first rows do, and
-   * every epoch reads the blocks again. */
+  /* Typical rows, which show how many fit in `memory`. If NULL, each epoch's first rows do, every
+   * epoch reads the blocks again, and ranks need them to be one block. */
   colxchg_column *sample;
+  int64_t row_bytes; /* if it is more than the sample shows, the mean size of a row */
 } colxchg_source;
 
 /* Follows the rules of colxchg_options. */

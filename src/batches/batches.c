@@ -36,6 +36,7 @@ static colxchg_status read_source(const colxchg_source *given, colxchg_source *o
     *out = (colxchg_source){.table = out->table, .context = out->context, .release = out->release};
   TRY(batches_check_range("source.block_count", out->block_count, 0, LARGEST_COUNT, error));
   TRY(batches_check_range("source.thread_count", out->thread_count, 0, INT32_MAX, error));
+  TRY(batches_check_range("source.row_bytes", out->row_bytes, 0, SIZE_LIMIT, error));
   out->thread_count =
       (int32_t)smaller(larger(out->thread_count, 1), smaller(out->block_count, MOST_THREADS));
   return COLXCHG_OK;
@@ -71,6 +72,9 @@ static colxchg_status prepare(struct work *work, colxchg_batches *batches,
   TRY(count_rows(batches, work->error));
   TRY(work_may_copy(work, COLXCHG_REASON_LAYOUT, "batches are copies of their source's rows"));
   if (later.device.type) TRY(ahead_check_device(later.device, work->error));
+  if (!sample && batches->source.block_count > 1 && batches->order.options.world_size > 1)
+    return FAIL(work->error, COLXCHG_INVALID,
+                "ranks read different blocks, and would measure different rows; set source.sample");
   if (!sample) return COLXCHG_OK;
   TRY(column_to_arrow(work, sample, sample->device, MAY_SHARE, &sample));
   TRY(batches_project(work, batches, &sample));

@@ -68,8 +68,16 @@ static colxchg_status stored_row_bytes(struct work *work, colxchg_column *table,
     }
     return COLXCHG_OK;
   }
-  TRY(column_take(work, table, &(struct selection){NULL, 0, table->length / count, count},
-                  (struct destination){DEVICE_CPU}, &table));
+  /* Evenly spaced rows could fall in step with the data. */
+  const struct shuffle shuffle = shuffle_of(0, table->length);
+  struct strided view = {.dtype = {COLXCHG_DTYPE_INT, 64, 1},
+                         .rank = 1,
+                         .element_size = sizeof(int64_t),
+                         .shape = {count}};
+  struct selection selection = {0};
+  TRY(tensor_allocate(work, &view, DEVICE_CPU, &selection.indices));
+  for (int64_t i = 0; i < count; i++) ((int64_t *)view.data)[i] = shuffle_at(&shuffle, i);
+  TRY(column_take(work, table, &selection, (struct destination){DEVICE_CPU}, &table));
   *out = stored_bytes(table->type, table->chunks[0], (double)count) / (double)count;
   return COLXCHG_OK;
 }
@@ -90,9 +98,13 @@ colxchg_status budget_window_rows(struct work *work, const colxchg_batches *batc
   const colxchg_batch_options *options = &batches->order.options;
   double stored = 0, kept = 0;
   TRY(stored_row_bytes(work, sample, &stored));
+  const double unseen =
+      (double)batches->source.row_bytes > stored ? (double)batches->source.row_bytes - stored : 0;
+  stored += unseen;
   if (batches->encoder && encoder_has(batches->encoder, LIST_OUTPUTS)) {
     TRY(table_select(work, batches->encoder, LIST_OUTPUTS, &sample));
     TRY(stored_row_bytes(work, sample, &kept));
+    kept += unseen;
   }
   kept = batches->encoder ? kept + dense_row_bytes(batches->encoder) : stored;
   if (!batches->encoder) stored = 0;

@@ -63,11 +63,30 @@ static colxchg_status end_step(struct work *work, colxchg_status status) {
   return status;
 }
 
-static colxchg_status measure_rows(struct work *work, colxchg_epoch *epoch) {
+/* The rows before `begin` were read only to be measured. */
+static colxchg_status measure_sample(struct work *work, colxchg_epoch *epoch, int64_t begin) {
   colxchg_column *sample = NULL;
   TRY(reader_peek(work, &epoch->reader, SAMPLE_ROWS, &sample));
   TRY(own_stream_use(&epoch->loader_stream, work, DEVICE_CPU, sample->device));
-  return budget_window_rows(work, epoch->batches, sample, false, &epoch->order.window_rows);
+  TRY(budget_window_rows(work, epoch->batches, sample, false, &epoch->order.window_rows));
+  struct vector origins = {0};
+  const colxchg_status status = reader_take(work, &epoch->reader, begin, &origins, &sample);
+  vector_free(&origins);
+  return status;
+}
+
+/* Every rank measures the epoch's first rows, so that one's state serves all. */
+static colxchg_status measure_rows(colxchg_epoch *epoch, colxchg_error *error) {
+  struct block_walk *walk = &epoch->reader.walk;
+  const int64_t begin = walk->begin;
+  struct work work;
+  walk->begin = 0;
+  walk->end = larger(walk->end, SAMPLE_ROWS);
+  TRY(reader_fill(&epoch->reader, SAMPLE_ROWS, error));
+  walk->begin = begin;
+  if (epoch->reader.ready_rows == 0) return COLXCHG_OK;
+  TRY(begin_step(&work, epoch, error));
+  return end_step(&work, measure_sample(&work, epoch, begin));
 }
 
 static colxchg_status load_rows(struct work *work, colxchg_epoch *epoch, int64_t rows,
@@ -107,13 +126,8 @@ static colxchg_status load(void *context, int64_t slot, bool *out_filled, colxch
   colxchg_epoch *epoch = context;
   struct loaded *loaded = &epoch->windows[slot];
   if (epoch->batch_to_load == epoch->order.steps) return COLXCHG_OK;
-  if (!epoch->order.window_rows) {
-    struct work work;
-    TRY(reader_fill(&epoch->reader, SAMPLE_ROWS, error));
-    if (epoch->reader.ready_rows == 0) return COLXCHG_OK;
-    TRY(begin_step(&work, epoch, error));
-    TRY(end_step(&work, measure_rows(&work, epoch)));
-  }
+  if (!epoch->order.window_rows) TRY(measure_rows(epoch, error));
+  if (!epoch->order.window_rows) return COLXCHG_OK;
   loaded->span = order_window(&epoch->order, epoch->batch_to_load);
   if (!loaded->window) TRY(read_window(epoch, loaded, error));
   epoch->batch_to_load = loaded->span.first_batch + loaded->span.batches;

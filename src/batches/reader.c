@@ -171,6 +171,7 @@ colxchg_status reader_take(struct work *work, struct reader *reader, int64_t row
   int64_t whole = 0, left = (*out)->length;
   while (whole < reader->ready.count && ready[whole].origin.rows <= left)
     left -= ready[whole++].origin.rows;
+  if ((*out)->length == 0) return COLXCHG_OK;
   struct origin *taken = vector_grow(origins, sizeof *taken, whole + (left > 0), work->error);
   if (!taken) return COLXCHG_OUT_OF_MEMORY;
   if (left) {

@@ -55,12 +55,15 @@ colxchg_status colxchg_batches_check_state(const colxchg_batches *batches,
                           error));
   TRY(batches_check_range("the state's window_rows", state->window_rows,
                           is_known ? COLXCHG_RESIDENT : 0, SIZE_LIMIT, error));
+  /* Only windows tell a table from the blocks that hold its rows. */
+  const bool has_blocks = (state->block_digest && own.block_digest) ||
+                          (own.shuffle && state->window_rows != COLXCHG_RESIDENT);
+  if (has_blocks && state->block_digest != own.block_digest)
+    return FAIL(error, COLXCHG_INVALID,
+                "the state is of a source with other blocks, such as other files, or the same in "
+                "another order; resume with the same source, or start a new epoch");
   if (!own.shuffle) return COLXCHG_OK;
   TRY(check_same("seed", (int64_t)state->seed, (int64_t)own.seed, error));
-  if (state->window_rows != COLXCHG_RESIDENT && state->block_digest != own.block_digest)
-    return FAIL(error, COLXCHG_INVALID,
-                "the state is of a source with other blocks, such as other files or row groups; "
-                "resume with the same source, or start a new epoch");
   const bool fits = state->memory <= own.memory || !state->window_rows ||
                     (uint64_t)state->window_rows <= (uint64_t)own.window_rows;
   return fits ? COLXCHG_OK : check_same("memory", state->memory, own.memory, error);

@@ -145,7 +145,7 @@ AT(colxchg_output_info, shape, 24);
 SIZE(colxchg_input_info, 64);
 AT(colxchg_input_info, offsets, 40);
 
-SIZE(colxchg_source, 64);
+SIZE(colxchg_source, 72);
 AT(colxchg_source, table, 8);
 AT(colxchg_source, open, 24);
 AT(colxchg_source, sample, 56);

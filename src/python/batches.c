@@ -41,8 +41,8 @@ static PyObject *batches_new(PyObject *Py_UNUSED(module), PyObject *args) {
   PyObject *opener = NULL, *device = NULL, *stream = NULL;
   Py_ssize_t size = 0;
   struct call call;
-  if (!PyArg_ParseTuple(args, "O&Oz#O&iO&(LpKpiLL)OO", read_column, &source.table, &opener,
-                        &source.block_rows, &size, read_column, &source.sample,
+  if (!PyArg_ParseTuple(args, "O&Oz#O&LiO&(LpKpiLL)OO", read_column, &source.table, &opener,
+                        &source.block_rows, &size, read_column, &source.sample, &source.row_bytes,
                         &source.thread_count, read_encoder, &encoder, &batch.batch_size,
                         &batch.shuffle, &batch.seed, &batch.drop_last, &batch.rank,
                         &batch.world_size, &batch.memory, &device, &stream) ||

@@ -260,6 +260,26 @@ def test_one_ranks_state_serves_all():
     assert epoch(ranks[1]) == expected
 
 
+def test_one_ranks_state_serves_a_stream_whose_rows_grow():
+    table = pa.table({"id": range(1000), "w": ["a"] * 500 + ["b" * 60] * 500})
+    keywords = {"shuffle": True, "length": 1000, "world_size": 2, "memory": 4000}
+    ranks = [Batches(lambda: table.to_reader(70), None, 10, rank=at, **keywords) for at in (0, 1)]
+    seen = [batch for each in ranks for batch in itertools.islice(each, 25)]
+    saved = ranks[0].state_dict()
+    for each in ranks:
+        each.load_state_dict(saved)
+        seen += each
+    assert sorted(flat(batch["id"] for batch in seen)) == list(range(1000))
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_a_state_of_files_in_another_order_is_refused(tmp_path, shuffle):
+    files = sorted(write_files(tmp_path, numbered(100), [[30], [70]]).iterdir())
+    saved = Batches(files, IDS, 10, shuffle=shuffle).state_dict()
+    with pytest.raises(ValueError, match="in another order"):
+        Batches(files[::-1], IDS, 10, shuffle=shuffle).load_state_dict(saved)
+
+
 def test_a_state_keeps_its_windows_when_there_is_more_memory():
     small, large = shuffled(memory=600), shuffled()
     expected = epoch(small)

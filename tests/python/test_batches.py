@@ -84,6 +84,8 @@ def test_numpy_gets_bfloat16_as_float32():
         ({"length": 3}, ValueError, "length is 3, and the source has 9 rows"),
         ({"source": {"other": [1]}}, KeyError, 'no column "id"'),
         ({"source": numbered(9).to_reader()}, TypeError, "read only once"),
+        ({"source": []}, ValueError, "an empty list"),
+        ({"source": [{"id": [1]}, {"id": [1.0]}]}, RuntimeError, "id: float64.*one schema"),
         ({"source": iter([numbered(9)])}, TypeError, "read only once"),
         ({"source": numbered(9).to_reader, "world_size": 2}, BufferError, "length is unknown"),
     ],
@@ -205,6 +207,22 @@ def test_ten_times_the_rows_need_no_more_memory(device, encoder):
         del source, batch, column
 
 
+@pytest.mark.parametrize("suffix", [None, ".parquet", ".arrow"])
+def test_short_first_rows_do_not_make_a_large_source_resident(tmp_path, suffix):
+    rows = [[] if n < 2560 or n % 100 == 0 else [0] * 50 for n in range(25_600)]
+    source = pa.table({"tokens": rows})
+    if suffix:
+        source = write_files(tmp_path, source, [[2560] * 10], suffix)
+    for encoder in None, Encoder({"x": Padded("tokens")}, source):
+        batches = Batches(source, encoder, 100, shuffle=True, memory=1 << 20)
+        assert 500 < batches.state_dict()["window_rows"] < 1500
+
+
+@pytest.mark.parametrize("encoder", [None, IDS])
+def test_a_function_may_give_no_table(encoder):
+    assert list(Batches(list, encoder, 4)) == []
+
+
 def thread_count():
     return len(os.listdir("/proc/self/task"))
 
@@ -243,7 +261,7 @@ def test_batches_that_their_source_refers_to_are_collected():
     assert reference() is None
 
 
-def test_pickled_batches_go_on_from_the_same_place(tmp_path):
+def test_pickled_batches_start_from_the_same_place(tmp_path):
     for source in numbered(50), write_files(tmp_path, numbered(50), [[20, 30]]):
         batches = Batches(source, DENSE, 8, shuffle=True, seed=3, rank=1, world_size=2)
         batches.load_state_dict(batches.state_dict() | {"epoch": 4, "batch": 1})
@@ -288,6 +306,33 @@ def test_ctrl_c_in_the_loops_body_does_not_wait_for_a_stuck_source():
     go_on.set()
     """
     assert run_python(STUCK.replace("4000", "8000") + code) == "left"
+
+
+def test_ctrl_c_at_any_moment_leaves_the_iterator_whole():
+    code = """
+    import signal, colxchg, pyarrow as pa
+    batches = colxchg.Batches(pa.table({"id": range(4)}), None, 2)
+
+    def interrupt(number, frame):
+        if "_batches.py" in frame.f_code.co_filename:
+            raise KeyboardInterrupt
+
+    signal.signal(signal.SIGALRM, interrupt)
+    counts, hits = set(), 0
+    for _ in range(500):
+        iterator, seen = iter(batches), []
+        signal.setitimer(signal.ITIMER_REAL, 1e-5, 1e-4)
+        while True:
+            try:
+                seen.extend(iterator)
+                break
+            except KeyboardInterrupt:
+                hits += 1
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        counts.add(len(seen))
+    print(counts, hits > 0)
+    """
+    assert run_python(code) == "{2} True"
 
 
 @on_each_device

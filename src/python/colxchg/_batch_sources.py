@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from . import _encoder_tables, _native
 from ._arguments import CudaStream
 from ._column import Column
-from ._functions import from_chunks
+from ._functions import from_children
 from ._inputs import as_column
 from ._peers import files, tables
 from ._peers.files import Block
@@ -18,6 +19,7 @@ from ._stream import Stream, open_source
 
 # As many as the library measures.
 _SAMPLE_ROWS = 256
+_SAMPLE_BLOCKS = 8
 # Saved states depend on this. More rows mix worse, and fewer take more calls.
 _HUGGING_FACE_ROWS = 8192
 # These read their rows again each time that they are streamed.
@@ -38,6 +40,7 @@ class Source(NamedTuple):
     table: Column | None = None
     blocks: Sequence[Block] = ()
     sample: Column | None = None
+    row_bytes: int = 0
     threads: int = 1
 
     def open(self, block: int) -> object:
@@ -50,15 +53,20 @@ def _present(own: Sequence[str], names: Sequence[str] | None) -> list[str]:
 
 
 def _of_blocks(blocks: list[Block], empty: Any, memory: int) -> Source:
-    types = require("pyarrow", "blocks are read").types
-    first = next((block for block in blocks if block.rows), None)
-    is_fixed = all(map(types.is_primitive, empty.schema.types))
-    sample = first.read(_SAMPLE_ROWS) if first and not is_fixed else empty
-    row_bytes = sample.nbytes // len(sample) if len(sample) else 8 * sample.num_columns
-    largest = row_bytes * max((block.rows for block in blocks), default=0)
+    filled = [block for block in blocks if block.rows]
+    sample, size = empty, sum(block.size for block in filled)
+    if filled and not files.has_fixed_size(empty.schema):
+        # Without their sizes, blocks from end to end are sampled.
+        count = 1 if size else min(len(filled), _SAMPLE_BLOCKS)
+        chosen = [filled[(2 * at + 1) * len(filled) // (2 * count)] for at in range(count)]
+        parts = [block.read(_SAMPLE_ROWS // count) for block in chosen]
+        sample = require("pyarrow", "blocks are read").concat_tables(parts)
+    row_bytes = size // max(sum(block.rows for block in filled), 1)
+    sampled = sample.nbytes // len(sample) if len(sample) else 8 * sample.num_columns
+    largest = (row_bytes or sampled) * max((block.rows for block in filled), default=0)
     # Each thread holds a block, which may take as much of the host's memory as a window.
     threads = min(_native.thread_count(), max(memory // (largest + 1), 2))
-    return Source(None, blocks, _native.from_arrow(sample), threads)
+    return Source(None, blocks, _native.from_arrow(sample), row_bytes, threads)
 
 
 def _of_files(data: Any, names: Sequence[str] | None, memory: int) -> Source:
@@ -89,7 +97,14 @@ def _of_hugging_face(data: Any, names: Sequence[str] | None, memory: int) -> Sou
 def _of_callable(opener: Callable[[], Any], names: Sequence[str] | None, rows: int) -> Source:
     def read(_: int | None) -> Any:
         opened = opener()
-        return opened if names is None else _encoder_tables.read_batches(opened, names, None)
+        if names is not None:
+            opened = _encoder_tables.read_batches(opened, names, None)
+        # With no table there is no type, and none is needed.
+        if not _encoder_tables.is_iterable_of_tables(opened):
+            return opened
+        rest = iter(opened)
+        head = list(itertools.islice(rest, 1))
+        return itertools.chain(head, rest) if head else from_children({})
 
     return Source(blocks=[Block("the source", rows, read)])
 
@@ -106,10 +121,12 @@ def _read_table(source: Any, names: Sequence[str] | None, stream: CudaStream) ->
             f"a {type(source).__name__} can be read only once; pass a function that opens it for "
             "each epoch, or read it into a table"
         )
+    if isinstance(source, list | tuple) and not source:
+        raise ValueError("the source is an empty list; pass one or more files or tables")
     if names is None:
         return as_column(source, stream)
     if _encoder_tables.is_iterable_of_tables(source):
-        return from_chunks(list(_encoder_tables.read_batches(source, names, stream)), stream=stream)
+        return as_column(_encoder_tables.read_batches(source, names, stream), stream)
     return _encoder_tables.read_table(source, names, stream)
 
 

@@ -61,11 +61,13 @@ class _Epoch:
         batches, encoder = self._batches, self._batches._encoder
         state = dict(batches._upcoming)
         outputs = (None, ()) if encoder is None else (encoder._handle, encoder._keys)
-        self._reader = _native.Epoch(batches._handle, _pack(state), *outputs)
+        reader = _native.Epoch(batches._handle, _pack(state), *outputs)
+        following = batches._state_of(state["epoch"] + 1)
+        # Ctrl-C cannot come between these.
+        self._reader, self._state = reader, state
+        self._may_be_over = state["batch"] > 0 and not batches._is_pinned
+        batches._upcoming, batches._position, batches._is_pinned = following, state, False
         _stream.close_at_exit(self)
-        self._state, self._may_be_over = state, state["batch"] > 0 and not batches._is_pinned
-        batches._start_from(batches._state_of(state["epoch"] + 1))
-        batches._position = state
 
     def _read(self) -> None:
         try:
@@ -76,8 +78,8 @@ class _Epoch:
                 break
         except (RuntimeError, BufferError, ValueError, KeyError) as error:
             blocks = self._batches._source.blocks
-            text = re.sub(r"^block (\d+)", lambda at: blocks[int(at[1])].name, error.args[0])
-            error.args = (text,)
+            if found := re.match(r"block (\d+)(: .*)", str((*error.args, "")[0]), re.DOTALL):
+                error.args = (blocks[int(found[1])].name + found[2],)
             raise
 
     def __next__(self) -> Any:
@@ -98,13 +100,11 @@ class _Epoch:
 
     def _finish(self) -> None:
         """After a state that was saved at an epoch's last batch, the next epoch follows."""
-        self._reader.close(False)
+        reader = self._reader
         if self._batches._position is self._state:
             self._batches._position = self._batches._upcoming
-        if self._may_be_over:
-            self._reader = None
-        else:
-            self._is_over = True
+        self._reader, self._is_over = None, not self._may_be_over
+        reader.close(False)
 
     def close(self) -> None:
         """Stops its threads now, as dropping it would."""
@@ -179,6 +179,7 @@ class Batches:
             weakref.proxy(self._opener),
             None if rows == [-1] else array.array("q", rows).tobytes(),
             found.sample,
+            found.row_bytes,
             found.threads,
             None if encoder is None else encoder._handle,
             tuple(keywords.values()),

@@ -300,6 +300,7 @@ def batches_new(
     opener: Callable[[int], object],
     block_rows: bytes | None,
     sample: Column | None,
+    row_bytes: int,
     threads: int,
     encoder: object,
     options: tuple[Any, ...],

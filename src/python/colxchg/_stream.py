@@ -169,7 +169,8 @@ def _stop_threads() -> None:
     for stream in list(_prefetching):
         # One that a daemon thread is still reading cannot be closed.
         with contextlib.suppress(RuntimeError):
-            stream._reader.close(was_interrupted)
+            if stream._reader is not None:
+                stream._reader.close(was_interrupted)
     _native.stop_exported_threads(was_interrupted)
     end = time.monotonic() + _EXIT_SECONDS
     while _native.counter(_runtime.ENDING_STREAMS) and time.monotonic() < end:

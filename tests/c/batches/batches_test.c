@@ -109,8 +109,7 @@ static void read_two_ranks(const colxchg_source *source, colxchg_encoder *encode
     count = read_rows(epoch, 5, device, numbers, count);
     const colxchg_batch_state saved = *colxchg_epoch_state(epoch);
     assert_int_equal(saved.batch, 5);
-    assert_int_equal(saved.window_rows == COLXCHG_RESIDENT,
-                     memory == 0 && (source->table || source->sample));
+    assert_int_equal(saved.window_rows == COLXCHG_RESIDENT, memory == 0);
     colxchg_epoch_release(epoch);
     OK(colxchg_batches_open(batches, &saved, &epoch, &error));
     colxchg_batches_release(batches);
@@ -122,14 +121,13 @@ static void read_two_ranks(const colxchg_source *source, colxchg_encoder *encode
 
 TEST_ON_BOTH(every_row_comes_once_across_a_resume_and_in_the_hosts_order) {
   const int64_t live = colxchg_counter(COLXCHG_COUNTER_LIVE_BYTES);
-  for (int choice = 0; choice < 12; choice++) {
+  for (int choice = 0; choice < 8; choice++) {
     int32_t orders[3][ROWS], seen[ROWS] = {0}, in_place = 0;
     for (int route = 0; route < 3; route++) {
       struct blocks blocks = {numbered(route == 2 ? device : CPU), -1};
       colxchg_encoder *encoder = choice % 2 ? encoder_of(blocks.table) : NULL;
       colxchg_source source = source_of(&blocks);
-      if (choice / 4 == 1) source.sample = NULL;
-      if (choice / 4 == 2) source = (colxchg_source){sizeof source, .table = blocks.table};
+      if (choice / 4) source = (colxchg_source){sizeof source, .table = blocks.table};
       read_two_ranks(&source, encoder, choice & 2 ? 500 : 0, route ? device : CPU, orders[route]);
       assert_int_equal(blocks.released, source.open ? 2 : 0);
       assert_memory_equal(orders[route], orders[0], sizeof *orders);
@@ -230,6 +228,10 @@ TEST(bad_sources_and_options_are_refused_and_take_nothing) {
             COLXCHG_INVALID, cases[i].words);
   REFUSED(colxchg_batches_new(&good, NULL, BATCH(), NEVER, &batches, &error), COLXCHG_WOULD_COPY,
           "batches are copies");
+  both = good;
+  both.sample = NULL;
+  REFUSED(colxchg_batches_new(&both, NULL, BATCH(.world_size = 2), NULL, &batches, &error),
+          COLXCHG_INVALID, "set source.sample");
   assert_int_equal(blocks.released, 0);
   colxchg_column_release(blocks.table);
 }

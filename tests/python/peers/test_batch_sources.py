@@ -90,6 +90,36 @@ def test_partitions_become_columns(tmp_path, kind):
     assert np.bincount(next(iter(words))["w"]).tolist() == [50] * 4
 
 
+def test_a_stored_column_wins_over_a_folders_name(tmp_path, monkeypatch):
+    need("polars").DataFrame({"id": [1, 2], "k": [5, 6]}).write_parquet(
+        tmp_path / "a=1", partition_by="k"
+    )
+    (tmp_path / "id=3").mkdir()
+    parquet.write_table(pa.table({"id": [1, 2], "k": [5, 6]}), path := tmp_path / "id=3/x.parquet")
+    monkeypatch.chdir(tmp_path)
+    loaders = [Batches(source, None, 9) for source in ("a=1", path, [path], "id=3")]
+    monkeypatch.chdir("/")
+    for batches in loaders:
+        assert list(next(iter(batches))) == [{"id": 1, "k": 5}, {"id": 2, "k": 6}]
+
+
+def test_the_categories_of_many_files_may_outgrow_their_indices(tmp_path):
+    words = [f"w{n}" for n in range(300)]
+    for start in 0, 100, 200:
+        frame = need("pandas").DataFrame({"w": words[start : start + 100]}, dtype="category")
+        frame.to_parquet(tmp_path / f"{start:03}.parquet")
+    assert flat(batch["w"] for batch in Batches(tmp_path, None, 32)) == words
+
+
+def test_the_batches_of_an_arrow_file_share_its_dictionary(tmp_path):
+    words = pa.array([f"word {n}" for n in range(50_000)]).dictionary_encode()
+    feather.write_feather(pa.table({"w": words}), tmp_path / "w.feather", chunksize=1000)
+    before = pa.total_allocated_bytes()
+    batches = Batches(tmp_path, None, 1000)
+    assert len(list(batches)) == 50
+    assert pa.total_allocated_bytes() - before < 4 * words.nbytes
+
+
 def test_files_of_different_writers_are_read_in_one_type(tmp_path):
     day = datetime.datetime(1970, 1, 2)
     files = [

@@ -4,22 +4,30 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterable, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from .modules import class_names, require
 
 _ARROW_SUFFIXES = ".arrow", ".feather", ".ipc"
+# Parquet's types. INT32 also holds narrower integers, and BYTE_ARRAY takes at least its offset.
+_WIDTHS = {"INT32": 4, "INT64": 8, "FLOAT": 4, "DOUBLE": 8, "BYTE_ARRAY": 4}
+_OPEN_ARROW_FILES = 64
 _PURPOSE = "files are read"
 
 
 class Block(NamedTuple):
-    """`read` gives a table or a reader. With a number of rows, it may stop after so many."""
+    """`read` gives a table or a reader. With a number of rows, it may stop after so many.
+
+    `size` is about the bytes of its rows once they are read, or 0 if that is unknown.
+    """
 
     name: str
     rows: int
     read: Callable[[int | None], Any]
+    size: int = 0
 
 
 def is_paths(source: object) -> bool:
@@ -41,33 +49,60 @@ def _common_schema(schemas: list[Any], names: Sequence[str] | None) -> Any:
         for field in schema:
             if names is None or field.name in names or field.name not in fields:
                 fields.setdefault(field.name, {})[field.type] = field.with_nullable(True)
+
+    def widened(kind: Any, others: Sized) -> Any:
+        if not pyarrow.types.is_dictionary(kind) or len(schemas) == 1:
+            return kind
+        if len(others) > 1:
+            return kind.value_type
+        # Together the files may have more values than the indices of one can count.
+        index = kind.index_type if kind.bit_width >= 32 else pyarrow.int32()
+        return pyarrow.dictionary(index, kind.value_type, kind.ordered)
+
     common = []
     for kinds in fields.values():
-        plain = [
-            field.with_type(kind.value_type)
-            if len(kinds) > 1 and pyarrow.types.is_dictionary(kind)
-            else field
-            for kind, field in kinds.items()
+        alone = [
+            pyarrow.schema([each.with_type(widened(kind, kinds))]) for kind, each in kinds.items()
         ]
-        alone = [pyarrow.schema([field]) for field in plain]
         common += pyarrow.unify_schemas(alone, promote_options="permissive")
     return pyarrow.schema(common, schemas[0].metadata)
 
 
+def _absolute(path: Any) -> str:
+    text: str = os.fspath(path)
+    return text if "://" in text else os.path.abspath(os.path.expanduser(text))
+
+
 def open_paths(paths: Any, names: Sequence[str] | None) -> Any:
     """The dataset of a file, a folder or a list of files. The named columns get one type in all."""
-    pyarrow, dataset = require("pyarrow", _PURPOSE), require("pyarrow.dataset", _PURPOSE).dataset
+    pyarrow, ds = require("pyarrow", _PURPOSE), require("pyarrow.dataset", _PURPOSE)
     is_one = isinstance(paths, str | os.PathLike)
-    paths = os.fspath(paths) if is_one else [os.fspath(path) for path in paths]
-    files = dataset(paths, schema=pyarrow.schema([])).files
-    if not files:
+    paths = _absolute(paths) if is_one else [_absolute(path) for path in paths]
+    listed = ds.dataset(paths, schema=pyarrow.schema([]))
+    if not listed.files:
         raise FileNotFoundError(f"{paths} holds no file; pass Parquet or Arrow files")
-    kind = "ipc" if files[0].endswith(_ARROW_SUFFIXES) else "parquet"
-    data = dataset(paths, format=kind, partitioning="hive")
-    fragments = list(data.get_fragments())
-    schemas = _in_threads(lambda file: file.physical_schema, fragments)
-    schema = _common_schema([data.schema, *schemas], names)
-    return type(data)(fragments, schema, data.format, data.filesystem)
+    is_arrow = listed.files[0].endswith(_ARROW_SUFFIXES)
+    kind = ds.IpcFileFormat() if is_arrow else ds.ParquetFileFormat()
+
+    def factory(partitioning: Any) -> Any:
+        base = paths.rpartition("://")[2] if is_one else None
+        options = ds.FileSystemFactoryOptions(base, partitioning)
+        return ds.FileSystemDatasetFactory(listed.filesystem, listed.files, kind, options)
+
+    # The last is that of the folders named key=value. A column that the files store comes first.
+    first, *_, keys = factory(ds.HivePartitioning.discover()).inspect_schemas()
+    keys = pyarrow.schema([key for key in keys if key.name not in first.names])
+    files = list(factory(ds.HivePartitioning(keys)).finish(keys).get_fragments())
+    schemas = _in_threads(lambda file: file.physical_schema, files)
+    schema = _common_schema(schemas, names)
+    for key in keys:
+        schema = schema if key.name in schema.names else schema.append(key)
+    return ds.FileSystemDataset(files, schema, kind, listed.filesystem)
+
+
+def has_fixed_size(fields: Iterable[Any]) -> bool:
+    is_primitive = require("pyarrow", _PURPOSE).types.is_primitive
+    return all(is_primitive(field.type) for field in fields)
 
 
 def _row_groups(file: Any, schema: Any, names: list[str]) -> list[Block]:
@@ -77,25 +112,51 @@ def _row_groups(file: Any, schema: Any, names: list[str]) -> list[Block]:
             return part.to_table(schema=schema, columns=names)
         return part.scanner(schema, names, batch_size=rows, batch_readahead=0).head(rows)
 
+    metadata = file.metadata
+    prefixes = tuple(f"{name}." for name in names)
+    leaves = [
+        at
+        for at in range(metadata.num_columns)
+        if f"{metadata.schema.column(at).path}.".startswith(prefixes)
+    ]
+
+    def size(group: int) -> int:
+        chunks = map(metadata.row_group(group).column, leaves)
+        return sum(
+            max(each.total_uncompressed_size, each.num_values * _WIDTHS.get(each.physical_type, 0))
+            for each in chunks
+        )
+
+    # Only strings, lists and dictionaries differ from the sample.
+    is_fixed = has_fixed_size(schema.field(name) for name in names)
     return [
-        Block(f"{file.path}, row group {each.id}", each.num_rows, functools.partial(read, each.id))
+        Block(
+            f"{file.path}, row group {each.id}",
+            each.num_rows,
+            functools.partial(read, each.id),
+            0 if is_fixed else size(each.id),
+        )
         for each in file.row_groups
     ]
 
 
-def _record_batches(file: Any, schema: Any, names: list[str]) -> list[Block]:
+def _arrow_reader(file: Any, fields: tuple[int, ...]) -> tuple[Any, threading.Lock]:
+    ipc = require("pyarrow", _PURPOSE).ipc
+    options = ipc.IpcReadOptions(included_fields=list(fields or [0]))
+    return ipc.open_file(file.open(), options=options), threading.Lock()
+
+
+def _record_batches(kept_reader: Any, file: Any, schema: Any, names: list[str]) -> list[Block]:
     """A dataset reads an Arrow file only as a whole."""
     pyarrow = require("pyarrow", _PURPOSE)
     keys = require("pyarrow.dataset", _PURPOSE).get_partition_keys(file.partition_expression)
-    stored = [at for at, name in enumerate(file.physical_schema.names) if name in names]
+    stored = tuple(at for at, name in enumerate(file.physical_schema.names) if name in names)
     wanted = pyarrow.schema([schema.field(name) for name in names])
 
-    def reader(fields: list[int]) -> Any:
-        options = pyarrow.ipc.IpcReadOptions(included_fields=fields or [0])
-        return pyarrow.ipc.open_file(file.open(), options=options)
-
     def read(index: int, rows: int | None) -> Any:
-        batch = reader(stored).get_batch(index)[:rows]
+        reader, lock = kept_reader(file, stored)
+        with lock:
+            batch = reader.get_batch(index)[:rows]
         columns = [
             batch[field.name].cast(field.type)
             if field.name in batch.schema.names
@@ -105,7 +166,7 @@ def _record_batches(file: Any, schema: Any, names: list[str]) -> list[Block]:
         return pyarrow.table(columns, wanted)
 
     # The footer has no counts of rows.
-    counter = reader(stored[:1])
+    counter = _arrow_reader(file, stored[:1])[0]
     return [
         Block(f"{file.path}, batch {at}", len(counter.get_batch(at)), functools.partial(read, at))
         for at in range(counter.num_record_batches)
@@ -132,8 +193,12 @@ def is_file_dataset(source: Any) -> bool:
 
 
 def blocks_of(data: Any, names: list[str]) -> list[Block]:
-    split = {"parquet": _row_groups, "arrow": _record_batches}.get(
-        data.format.default_extname, _whole_file
-    )
+    # The batches of one reader share its dictionaries.
+    kept_reader = functools.lru_cache(_OPEN_ARROW_FILES)(_arrow_reader)
+    splits: dict[str, Callable[..., list[Block]]] = {
+        "parquet": _row_groups,
+        "arrow": functools.partial(_record_batches, kept_reader),
+    }
+    split: Callable[..., list[Block]] = splits.get(data.format.default_extname, _whole_file)
     by_file = _in_threads(lambda file: split(file, data.schema, names), data.get_fragments())
     return [block for blocks in by_file for block in blocks]
