@@ -11,10 +11,12 @@ static colxchg_status open_block(void *opener, int64_t block, colxchg_stream **o
   const PyGILState_STATE state = PyGILState_Ensure();
   PyObject *source = PyObject_CallFunction(opener, "L", (long long)block);
   *out = source ? reader_open(source) : NULL;
+  const colxchg_status failure =
+      PyErr_ExceptionMatches(PyExc_MemoryError) ? COLXCHG_OUT_OF_MEMORY : COLXCHG_STREAM_FAILED;
   if (!*out) describe_exception(error);
   Py_XDECREF(source);
   PyGILState_Release(state);
-  return *out ? COLXCHG_OK : COLXCHG_STREAM_FAILED;
+  return *out ? COLXCHG_OK : failure;
 }
 
 static void drop_batches(PyObject *capsule) {
