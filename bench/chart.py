@@ -53,6 +53,6 @@ def draw_rates(rates: dict[str, dict[str, dict[str, float]]], path: Path) -> Non
         axes.invert_yaxis()
         axes.set_title(title, loc="left")
         axes.spines[["top", "right"]].set_visible(False)
-    panels[0].legend(title="rows in a batch", loc="lower right", frameon=False)
+    panels[-1].legend(title="rows in a batch", loc="lower right", frameon=False)
     panels[-1].set_xlabel("millions of rows a second")
     figure.savefig(path, dpi=110)
