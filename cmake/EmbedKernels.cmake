@@ -1,7 +1,7 @@
 # Writes the files of FOLDER, and the public accessors under INCLUDE, into the C file OUTPUT, as the
 # table that src/jit/compile.h declares.
 file(GLOB names RELATIVE "${FOLDER}" "${FOLDER}/*.h" "${FOLDER}/*.cu")
-list(APPEND names colxchg/lookup.h)
+list(APPEND names colxchg/lookup.h colxchg/results.h)
 set(text "#include \"jit/compile.h\"\n\nconst struct kernel_source kernel_sources[] = {\n")
 foreach(name ${names})
   set(folder "${FOLDER}")

@@ -14,13 +14,13 @@ else()
 endif()
 
 file(GLOB kernels CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/kernels/*")
-set(accessors "${PROJECT_SOURCE_DIR}/include/colxchg/lookup.h")
+set(accessors "${PROJECT_SOURCE_DIR}/include/colxchg/lookup.h" "${PROJECT_SOURCE_DIR}/include/colxchg/results.h")
 set(embedded "${PROJECT_BINARY_DIR}/kernel_sources.c")
 add_custom_command(
   OUTPUT "${embedded}"
   COMMAND "${CMAKE_COMMAND}" "-DFOLDER=${PROJECT_SOURCE_DIR}/kernels" "-DOUTPUT=${embedded}"
           "-DINCLUDE=${PROJECT_SOURCE_DIR}/include" -P "${PROJECT_SOURCE_DIR}/cmake/EmbedKernels.cmake"
-  DEPENDS ${kernels} "${accessors}" "${PROJECT_SOURCE_DIR}/cmake/EmbedKernels.cmake" VERBATIM)
+  DEPENDS ${kernels} ${accessors} "${PROJECT_SOURCE_DIR}/cmake/EmbedKernels.cmake" VERBATIM)
 add_library(colxchg_kernels OBJECT "${embedded}")
 target_include_directories(colxchg_kernels PRIVATE include src)
 list(APPEND COLXCHG_SOURCES $<TARGET_OBJECTS:colxchg_kernels>)

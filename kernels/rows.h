@@ -8,13 +8,13 @@ enum { COLXCHG_FAULT_KINDS = 8 };
 
 struct colxchg_rows_task {
   const colxchg_node_table *table;
-  void *values;
+  void *values; /* for rows_nested.h, the table of results */
   uint32_t *validity;
   uint64_t *fault;   /* the least of row * COLXCHG_FAULT_KINDS + fault */
   int64_t first_row; /* of this chunk in its column */
 };
 
-#ifdef __CUDACC__
+#if defined __CUDACC__ && !defined COLXCHG_RESULTS_ARE_NESTED
 
 #ifdef __CUDACC_RTC__
 extern "C" __global__

@@ -60,6 +60,7 @@ list(FILTER sources EXCLUDE REGEX "/architectures_test\\.c$")
 foreach(source ${sources})
   colxchg_add_c_test("${source}")
 endforeach()
+target_link_libraries(lookup_test PRIVATE m)
 if(COLXCHG_WITH_CUDA)
   add_test(NAME peer_test.simulated_jetson COMMAND peer_test)
   set_tests_properties(peer_test.simulated_jetson PROPERTIES ENVIRONMENT

@@ -1007,9 +1007,9 @@ struct colxchg_node_table;
 struct colxchg_node;
 
 /* The lookup of the column's Arrow form, which is shared, moved or concatenated as for an Arrow
- * export. A tensor is made row-major. Unions, run-end encoded arrays, decimals, intervals and
- * Arrow's permuted tensors are refused. The table is ready for work queued on `options->stream`.
- * Blocks to read the buffer sizes of string views that lie on a device. */
+ * export. A tensor is made row-major. Unions, run-end encoded arrays, intervals and Arrow's
+ * permuted tensors cannot be read, and are refused as the root. The table is ready for work queued
+ * on `options->stream`. Blocks to read the buffer sizes of string views that lie on a device. */
 colxchg_status colxchg_lookup_from_column(colxchg_column *column, const colxchg_options *options,
                                           colxchg_lookup **out, colxchg_error *error);
 /* The table, at an address on the column's device; NULL for NULL. */
@@ -1047,6 +1047,48 @@ void colxchg_lookup_release(colxchg_lookup *lookup);
 colxchg_status colxchg_column_map_rows(colxchg_column *column, const char *source,
                                        colxchg_dtype dtype, const colxchg_options *options,
                                        colxchg_column **out, colxchg_error *error);
+
+/* The same for results of an Arrow type, with <colxchg/results.h> included first. It calls
+ *
+ *   COLXCHG_FUNCTION void map_row(colxchg_item row, colxchg_slot out)
+ *
+ * twice for each row. `schema` is as for colxchg_results_new. */
+colxchg_status colxchg_column_map_rows_nested(colxchg_column *column, const char *source,
+                                              const struct ArrowSchema *schema,
+                                              const colxchg_options *options, colxchg_column **out,
+                                              colxchg_error *error);
+
+/* The results of a row function that gives lists, structs or strings. <colxchg/results.h> has the
+ * layout of their table, and writes through it. The caller runs its function over all rows to
+ * count, allocates, runs it again to write, and finishes. On a GPU that work is on
+ * `options->stream`. One thread at a time may use them. */
+typedef struct colxchg_results colxchg_results;
+struct colxchg_result_table;
+struct colxchg_result_node;
+
+/* Results with the lookup's length and device. `schema` is borrowed, and made of bools, integers,
+ * times, float32, float64, plain or large strings, binary and lists, maps and structs. oneAPI is
+ * refused. */
+colxchg_status colxchg_results_new(const colxchg_lookup *lookup, const struct ArrowSchema *schema,
+                                   const colxchg_options *options, colxchg_results **out,
+                                   colxchg_error *error);
+/* As colxchg_lookup_table and colxchg_lookup_node. The table's address never changes. For pinned
+ * and managed results it lies on the GPU, so a host loop needs a lookup on the CPU. */
+const struct colxchg_result_table *colxchg_results_table(const colxchg_results *results);
+const struct colxchg_result_node *colxchg_results_node(const colxchg_results *results,
+                                                       int64_t index, const char **out_name);
+/* Gives the nodes new memory for what was counted, which blocks. A code generator that numbers the
+ * items itself may instead pass `counts`, with the room for each level; the first is ignored. A
+ * failure may lose what was counted, and then the next call asks for new results. */
+colxchg_status colxchg_results_allocate(colxchg_results *results, const int64_t *counts,
+                                        const colxchg_options *options, colxchg_error *error);
+/* The column, once every row was written without a fault. `counts` is NULL, or the items that were
+ * written at each level. Blocks to check that text is UTF-8. */
+colxchg_status colxchg_results_finish(colxchg_results *results, const int64_t *counts,
+                                      const colxchg_options *options, colxchg_column **out,
+                                      colxchg_error *error);
+/* Accepts NULL. Kernels that use the table must be done, or covered by colxchg_results_finish. */
+void colxchg_results_release(colxchg_results *results);
 
 /* The number of devices of a type. If there is none, the call fails and says what is missing. */
 colxchg_status colxchg_device_count(int32_t type, int32_t *out, colxchg_error *error);

@@ -49,7 +49,9 @@ enum {
   COLXCHG_NODE_LIST_VIEW = 9,   /* as LIST, with each row's size in `extra` */
   COLXCHG_NODE_FIXED_LIST = 10, /* slot i is `width` slots of the child, from i * width */
   COLXCHG_NODE_STRUCT = 11,     /* slot i is slot i of each child */
-  COLXCHG_NODE_DICTIONARY = 12  /* indices of `width` bytes, below `limit` when read as unsigned */
+  COLXCHG_NODE_DICTIONARY = 12, /* indices of `width` bytes, below `limit` when read as unsigned */
+  COLXCHG_NODE_DECIMAL = 13,    /* signed integers of `width` bytes, over 10 to the power `limit` */
+  COLXCHG_NODE_OTHER = 14 /* a field that cannot be read, and has no buffers or children here */
 };
 
 enum {
@@ -165,6 +167,7 @@ COLXCHG_FUNCTION colxchg_range colxchg_slice(colxchg_range range, int64_t start,
 /* A dictionary's values may be null too; test those after colxchg_decode. */
 COLXCHG_FUNCTION bool colxchg_is_null(colxchg_item item) {
   const colxchg_node *node = item.node;
+  colxchg_detail_require(node->kind != COLXCHG_NODE_OTHER, item.fault, COLXCHG_FAULT_TYPE);
   return item.slot < 0 || node->kind == COLXCHG_NODE_NULL ||
          (node->validity && !colxchg_detail_bit(node->validity, node->first_bit + item.slot));
 }
@@ -272,6 +275,38 @@ COLXCHG_FUNCTION bool colxchg_bool(colxchg_item item) {
          colxchg_detail_bit(item.node->values, item.node->first_bit + item.slot);
 }
 
+#ifdef __CUDA_ARCH__
+#define COLXCHG_FMA fma
+#else
+#define COLXCHG_FMA __builtin_fma
+#endif
+
+/* A decimal, computed in about 100 bits and then rounded. On the host it needs libm. */
+COLXCHG_FUNCTION double colxchg_decimal(colxchg_item item) {
+  const colxchg_node *node = item.node;
+  double high = 0, low = 0;
+  if (!colxchg_detail_readable(item, node->kind == COLXCHG_NODE_DECIMAL)) return 0;
+  for (int32_t count = node->width / 4, i = count - 1; i >= 0; i--) {
+    const int64_t part = colxchg_detail_entry(node->values, 4, item.slot * count + i);
+    const double added = (double)(i == count - 1 ? part : part & 0xffffffff),
+                 shifted = high * 4294967296.0;
+    high = shifted + added;
+    low = low * 4294967296.0 + (added - (high - shifted));
+  }
+  /* A double holds the powers of ten up to the 22nd. Past the 700th, nothing is left to scale. */
+  for (int64_t left = node->limit < 0 ? -node->limit : node->limit, steps = 32;
+       left > 0 && steps > 0; left -= 22, steps--) {
+    double power = 1;
+    for (int64_t i = 0; i < left && i < 22; i++) power *= 10;
+    const double next = node->limit < 0 ? high * power : high / power;
+    if (next - next != 0) return next;
+    low = node->limit < 0 ? COLXCHG_FMA(high, power, -next) + low * power
+                          : (COLXCHG_FMA(-next, power, high) + low) / power;
+    high = next;
+  }
+  return high + low;
+}
+
 /* Each of these reads exactly its own type. */
 #define COLXCHG_NUMBER(name, type, node_kind)                                                      \
   COLXCHG_FUNCTION type name(colxchg_item item) {                                                  \
@@ -293,6 +328,7 @@ COLXCHG_NUMBER(colxchg_float16_bits, uint16_t, COLXCHG_NODE_FLOAT)
 COLXCHG_NUMBER(colxchg_float32, float, COLXCHG_NODE_FLOAT)
 COLXCHG_NUMBER(colxchg_float64, double, COLXCHG_NODE_FLOAT)
 #undef COLXCHG_NUMBER
+#undef COLXCHG_FMA
 #undef COLXCHG_LOAD
 
 #endif

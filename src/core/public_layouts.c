@@ -4,6 +4,7 @@
 
 #include <colxchg/colxchg.h>
 #include <colxchg/lookup.h>
+#include <colxchg/results.h>
 
 #define SIZE(type, bytes) _Static_assert(sizeof(type) == (bytes), "the size of " #type)
 #define AT(type, field, byte) _Static_assert(offsetof(type, field) == (byte), #type "." #field)
@@ -120,6 +121,19 @@ AT(colxchg_node, kind, 60);
 AT(colxchg_node, nullable, 62);
 AT(colxchg_node_table, node_count, 8);
 AT(colxchg_node_table, root, 16);
+
+SIZE(colxchg_result_node, 40);
+AT(colxchg_result_node, values, 8);
+AT(colxchg_result_node, length, 16);
+AT(colxchg_result_node, width, 24);
+AT(colxchg_result_node, size, 28);
+AT(colxchg_result_node, level, 32);
+AT(colxchg_result_node, kind, 36);
+AT(colxchg_result_node, nullable, 38);
+AT(colxchg_result_table, level_count, 8);
+AT(colxchg_result_table, is_counting, 16);
+AT(colxchg_result_table, totals, 24);
+AT(colxchg_result_table, root, 32);
 
 SIZE(struct ArrowSchema, 72);
 SIZE(struct ArrowArray, 80);

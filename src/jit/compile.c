@@ -71,6 +71,10 @@ static void add_source(struct recipe *recipe, const struct kernel_key *key, cons
            "#include <colxchg/lookup.h>\n#include \"source\"\n"
            "typedef %s colxchg_result;\n%s#include \"rows.h\"\n",
            type, is_bool ? "#define COLXCHG_RESULT_IS_BITS\n" : "");
+  if (key->word == 0)
+    snprintf(recipe->root, sizeof recipe->root,
+             "#include <colxchg/results.h>\n#include \"source\"\n"
+             "#define COLXCHG_RESULTS_ARE_NESTED\n#include \"rows_nested.h\"\n");
   recipe->source = source;
 }
 

@@ -15,7 +15,8 @@ enum kernel_family {
   KERNEL_TAKE,
   KERNEL_LEARN,
   KERNEL_JOIN,
-  /* A caller's row function: `word` is the result's bytes, and `variant` its COLXCHG_DTYPE_. */
+  /* A caller's row function: `word` is the result's bytes, and `variant` its COLXCHG_DTYPE_. With
+     no bytes, it writes nested results. */
   KERNEL_ROWS
 };
 

@@ -279,5 +279,9 @@ PyObject *encoder_wrap_results(const colxchg_encoder *encoder, PyObject *keys,
 
 bool batches_init(PyObject *module);
 
+/* The handle of a column, with its lookup made. */
+struct handle *with_lookup(PyObject *object);
+
 extern PyMethodDef copy_functions[], encoder_functions[], learner_functions[], lookup_functions[],
-    matrix_functions[], ragged_functions[], row_functions[], runtime_functions[];
+    matrix_functions[], ragged_functions[], result_functions[], row_functions[],
+    runtime_functions[];

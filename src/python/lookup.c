@@ -14,8 +14,9 @@ static PyObject *describe(const colxchg_lookup *lookup) {
     while (i && i >= parent + nodes[parent].child + nodes[parent].child_count) parent++;
     if (i && nodes[parent].kind == COLXCHG_NODE_STRUCT) colxchg_lookup_node(lookup, i, &name);
     PyObject *node =
-        Py_BuildValue("iiiiiN", nodes[i].kind, nodes[i].width, nodes[i].nullable,
-                      (int)i + nodes[i].child, nodes[i].child_count, text_object(name));
+        Py_BuildValue("iiiiiNL", nodes[i].kind, nodes[i].width, nodes[i].nullable,
+                      (int)i + nodes[i].child, nodes[i].child_count, text_object(name),
+                      nodes[i].kind == COLXCHG_NODE_DECIMAL ? (long long)nodes[i].limit : 0);
     if (!node || PyTuple_SetItem(schema, i, node) < 0) Py_CLEAR(schema);
   }
   return schema;
@@ -51,7 +52,7 @@ static bool build(struct handle *handle) {
   return true;
 }
 
-static struct handle *with_lookup(PyObject *object) {
+struct handle *with_lookup(PyObject *object) {
   struct handle *handle = handle_of(object);
   if (!handle) refuse_type(object, "a Column");
   return handle && (handle->lookup || build(handle)) ? handle : NULL;

@@ -39,6 +39,7 @@ PyMODINIT_FUNC PyInit__native(void) {
                   PyModule_AddFunctions(module, lookup_functions) == 0 &&
                   PyModule_AddFunctions(module, matrix_functions) == 0 &&
                   PyModule_AddFunctions(module, ragged_functions) == 0 &&
+                  PyModule_AddFunctions(module, result_functions) == 0 &&
                   PyModule_AddFunctions(module, row_functions) == 0 &&
                   PyModule_AddFunctions(module, runtime_functions) == 0))
     Py_CLEAR(module);

@@ -26,7 +26,7 @@ static colxchg_status refuse_permutation(const struct level *level, colxchg_erro
                  "take a copy of its tensor form, which is row-major");
 }
 
-static colxchg_status choose_kind(const struct level *level, int16_t *out, colxchg_error *error) {
+int16_t lookup_kind(const struct type *type) {
   static const int16_t of_layout[] = {
       [LAYOUT_NULL] = COLXCHG_NODE_NULL,           [LAYOUT_BOOL] = COLXCHG_NODE_BOOL,
       [LAYOUT_FIXED] = COLXCHG_NODE_FIXED_BYTES,   [LAYOUT_BINARY] = COLXCHG_NODE_BYTES,
@@ -36,24 +36,31 @@ static colxchg_status choose_kind(const struct level *level, int16_t *out, colxc
   static const int16_t of_code[] = {[COLXCHG_DTYPE_INT] = COLXCHG_NODE_INT,
                                     [COLXCHG_DTYPE_UINT] = COLXCHG_NODE_UINT,
                                     [COLXCHG_DTYPE_FLOAT] = COLXCHG_NODE_FLOAT};
+  const struct format *format = &type->format;
+  if (format->layout > LAYOUT_STRUCT) return COLXCHG_NODE_OTHER;
+  if (type->dictionary) return COLXCHG_NODE_DICTIONARY;
+  if (format->dtype.bits) return of_code[format->dtype.code];
+  if (format->layout != LAYOUT_FIXED || *type->field.format == 'w')
+    return of_layout[format->layout];
+  return format->is_decimal && !format->is_unsigned ? COLXCHG_NODE_DECIMAL : COLXCHG_NODE_OTHER;
+}
+
+/* A root that cannot be read is refused. A field is only marked, since it may never be touched. */
+static colxchg_status choose_kind(const struct level *level, bool is_root, int16_t *out,
+                                  colxchg_error *error) {
   const struct format *format = &level->type->format;
-  const char *text = level->type->field.format, *refused = NULL;
-  if (format->layout > LAYOUT_STRUCT) refused = layouts[format->layout].name;
-  if (format->layout == LAYOUT_FIXED && !format->dtype.bits && *text != 'w')
-    refused = *text == 'd' ? "decimal" : format->is_decimal ? "128-bit integer" : "interval";
-  if (refused)
-    return FAIL_AT(error, &level->path, COLXCHG_UNSUPPORTED,
-                   "a user function cannot read the %s type (format \"%.80s\"); cast it, or leave "
-                   "the field out",
-                   refused, text);
-  TRY(refuse_permutation(level, error));
-  if (level->type->dictionary)
-    *out = COLXCHG_NODE_DICTIONARY;
-  else if (format->dtype.bits)
-    *out = of_code[format->dtype.code];
-  else
-    *out = of_layout[format->layout];
-  return COLXCHG_OK;
+  *out = lookup_kind(level->type);
+  if (!is_root) {
+    if (refuse_permutation(level, NULL)) *out = COLXCHG_NODE_OTHER;
+    return COLXCHG_OK;
+  }
+  if (*out != COLXCHG_NODE_OTHER) return refuse_permutation(level, error);
+  return FAIL_AT(error, &level->path, COLXCHG_UNSUPPORTED,
+                 "a user function cannot read the %s type (format \"%.80s\"); cast it",
+                 format->layout > LAYOUT_STRUCT ? layouts[format->layout].name
+                 : format->is_decimal           ? "unsigned 128-bit"
+                                                : "interval",
+                 level->type->field.format);
 }
 
 static const uint8_t *advance(const void *buffer, int64_t bytes) {
@@ -63,7 +70,9 @@ static const uint8_t *advance(const void *buffer, int64_t bytes) {
 static colxchg_status check_alignment(const struct level *level, const colxchg_node *node,
                                       colxchg_error *error) {
   if (node->kind == COLXCHG_NODE_FIXED_BYTES || !node->width || !node->length) return COLXCHG_OK;
-  const uintptr_t unit = node->kind == COLXCHG_NODE_BYTES_VIEW ? 4 : (uintptr_t)node->width;
+  const uintptr_t unit = node->kind == COLXCHG_NODE_BYTES_VIEW || node->kind == COLXCHG_NODE_DECIMAL
+                             ? 4
+                             : (uintptr_t)node->width;
   const uintptr_t sizes = node->kind == COLXCHG_NODE_LIST_VIEW ? (uintptr_t)node->extra : 0;
   if (((uintptr_t)node->values | sizes) % unit == 0) return COLXCHG_OK;
   return FAIL_AT(error, &level->path, COLXCHG_UNSUPPORTED,
@@ -76,12 +85,13 @@ static void fill_node(const struct level *level, colxchg_node *node) {
   const struct type *type = level->type;
   const struct array *array = level->array;
   const int64_t first = array->offset + level->start, width = type->format.width;
+  node->nullable = (int16_t)((type->field.flags & ARROW_FLAG_NULLABLE) != 0);
+  node->length = level->length;
+  if (node->kind == COLXCHG_NODE_OTHER) return;
   node->validity = array_validity(type, array);
   node->first_bit = first;
-  node->length = level->length;
   node->width = (int32_t)width;
-  node->child_count = (int32_t)array->branch_count;
-  node->nullable = (int16_t)((type->field.flags & ARROW_FLAG_NULLABLE) != 0);
+  node->child_count = (int32_t)type_branch_count(type);
   if (array->buffer_count > 1) node->values = advance(array->buffers[1], first * width);
   if (array->branch_count) node->limit = array->branches[0]->length;
   switch (node->kind) {
@@ -92,6 +102,7 @@ static void fill_node(const struct level *level, colxchg_node *node) {
   case COLXCHG_NODE_BYTES_VIEW: node->limit = array->buffer_count - FIXED_BUFFERS; break;
   case COLXCHG_NODE_LIST_VIEW: node->extra = advance(array->buffers[2], first * width); break;
   case COLXCHG_NODE_FIXED_LIST: node->limit = level->length * width; break;
+  case COLXCHG_NODE_DECIMAL: node->limit = type->format.scale; break;
   case COLXCHG_NODE_STRUCT: node->limit = level->length; break;
   case COLXCHG_NODE_DICTIONARY:
     /* A negative index, read as unsigned, must not fall inside a long dictionary. */
@@ -143,9 +154,10 @@ static colxchg_status fill_table(struct work *work, colxchg_lookup *lookup) {
                              column->length};
   colxchg_node *node = (colxchg_node *)((char *)lookup->host + offsetof(colxchg_node_table, root));
   colxchg_bytes *buffers = (colxchg_bytes *)(node + count);
-  for (int64_t i = 0, found = 1; i < found; i++, node++) {
+  int64_t found = 1;
+  for (int64_t i = 0; i < found; i++, node++) {
     const struct level *level = &levels[i];
-    TRY(choose_kind(level, &node->kind, work->error));
+    TRY(choose_kind(level, i == 0, &node->kind, work->error));
     fill_node(level, node);
     if (column->device.type == COLXCHG_DEVICE_CUDA) TRY(check_alignment(level, node, work->error));
     lookup->names[i] = level->type->field.name ? level->type->field.name : "";
@@ -156,6 +168,7 @@ static colxchg_status fill_table(struct work *work, colxchg_lookup *lookup) {
     node->extra = advance(colxchg_lookup_table(lookup), (char *)buffers - (char *)lookup->host);
     buffers += node->limit;
   }
+  lookup->host->node_count = found;
   return COLXCHG_OK;
 }
 

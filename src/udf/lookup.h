@@ -13,6 +13,8 @@ struct colxchg_lookup {
   struct memory *memory;    /* the table on the column's device, or NULL on the CPU */
 };
 
+/* The COLXCHG_NODE_ of a type, whatever its extension. */
+int16_t lookup_kind(const struct type *type);
 /* The lookup of a chunk of `column`. It belongs to the work, and is ready in its order. */
 colxchg_status lookup_of_chunk(struct work *work, const colxchg_column *column, struct array *chunk,
                                colxchg_lookup **out);

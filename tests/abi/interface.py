@@ -1,6 +1,6 @@
 """The public interface, as facts that stay true when it grows compatibly.
 
-To freeze a release, write them into its folder, with a copy of lookup.h: python interface.py FOLDER
+To freeze a release, write them and its inline headers into its folder: python interface.py FOLDER
 """
 
 import inspect
@@ -14,22 +14,25 @@ import cffi
 import colxchg
 import colxchg.numba
 
+# The headers of inline accessors, each with the first name that it declares.
+_INLINE_HEADERS = {"lookup.h": "COLXCHG_LOOKUP_VERSION", "results.h": "COLXCHG_MAX_LEVELS"}
 
-def _lookup_header():
-    """The declarations of <colxchg/lookup.h>, and the signatures of its inline accessors."""
-    path = Path(colxchg.get_include(), "colxchg", "lookup.h")
-    text = subprocess.check_output(
-        [os.environ.get("CC", "cc"), "-std=c99", "-E", "-P", path], text=True
-    )
-    own = text[text.index("enum { COLXCHG_LOOKUP_VERSION") :]
-    accessors = re.findall(r"static inline ([^{]*?) \{", own)
-    return own[: own.index("static inline")], [" ".join(each.split()) for each in accessors]
+
+def _inline_headers():
+    """Their declarations, and the signatures of their accessors."""
+    folder = colxchg.get_include()
+    command = [os.environ.get("CC", "cc"), "-std=c99", "-E", "-P", "-I", folder]
+    text = subprocess.check_output([*command, Path(folder, "colxchg", "results.h")], text=True)
+    parts = [text[text.index(f"enum {{ {name}") :] for name in _INLINE_HEADERS.values()]
+    accessors = re.findall(r"static inline ([^{]*?) \{", parts[0])
+    declarations = "".join(part[: part.index("static inline")] for part in parts)
+    return declarations, [" ".join(each.split()) for each in accessors]
 
 
 def c_facts():
     """Exported symbols, signatures, constants and the places of fields."""
     ffi = cffi.FFI()
-    declarations, accessors = _lookup_header()
+    declarations, accessors = _inline_headers()
     ffi.cdef(colxchg.get_cdef() + declarations)
     yield from (accessor for accessor in accessors if "colxchg_detail_" not in accessor)
     library = ffi.dlopen(colxchg.get_library())
@@ -89,7 +92,7 @@ FACTS = {"c.txt": c_facts, "python.txt": python_facts}
 if __name__ == "__main__":
     for file, facts in FACTS.items():
         Path(sys.argv[1], file).write_text("".join(f"{fact}\n" for fact in sorted(facts())))
-    header = Path("colxchg", "lookup.h")
-    frozen = Path(sys.argv[1], "include", header)
-    frozen.parent.mkdir(parents=True, exist_ok=True)
-    frozen.write_text(Path(colxchg.get_include(), header).read_text())
+    frozen = Path(sys.argv[1], "include", "colxchg")
+    frozen.mkdir(parents=True, exist_ok=True)
+    for name in _INLINE_HEADERS:
+        (frozen / name).write_text(Path(colxchg.get_include(), "colxchg", name).read_text())

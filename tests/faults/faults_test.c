@@ -1,6 +1,8 @@
 /* Fails the Nth request of each public call, once and for good, until none fails. */
 #include <stdio.h>
 
+#include <colxchg/results.h>
+
 #include "producers.h"
 #include "sweep.h"
 
@@ -69,6 +71,36 @@ TEST_ON_BOTH(a_small_copy_allocates_nothing) {
   gpu_free(device.type, memory);
 }
 
+/* The counts are summed where they lie, and so many of them need scratch memory for that. */
+TEST(counts_that_a_failure_has_lost_are_not_used) {
+  enum { ROWS = 100 };
+  colxchg_column *column = column_of_node(INTS(ROWS), CPU);
+  struct ArrowSchema schema;
+  int lost = 0;
+  arrow_of(NODE("z"), CPU, &schema, NULL);
+  OK(colxchg_lookup_from_column(column, NULL, &out.lookup, &error));
+  for (int nth = 0, failed = true; failed; nth++) {
+    colxchg_results *results = NULL;
+    OK(colxchg_results_new(out.lookup, &schema, NULL, &results, &error));
+    for (int row = 0; row < ROWS; row++) colxchg_results_table(results)->totals[row] = 1;
+    faults_arm(FAULT_HOST_MEMORY, nth, true);
+    faults_expose(true);
+    failed = colxchg_results_allocate(results, NULL, NULL, &error) != COLXCHG_OK;
+    faults_disarm();
+    if (colxchg_results_allocate(results, NULL, NULL, &error) == COLXCHG_OK) {
+      assert_int_equal(colxchg_results_node(results, 1, NULL)->length, ROWS);
+    } else {
+      assert_non_null(strstr(error.message, "start with new results"));
+      lost++;
+    }
+    colxchg_results_release(results);
+  }
+  assert_true(lost > 0);
+  schema.release(&schema);
+  colxchg_lookup_release(out.lookup);
+  colxchg_column_release(column);
+}
+
 static char spare_functions[2048] = " ";
 
 static void note_spare(const char *call) {
@@ -122,6 +154,12 @@ TEST(inspection_and_release_allocate_nothing) {
   ALLOCATES_NOTHING(colxchg_stream_device_type(out.stream));
   ALLOCATES_NOTHING(colxchg_lookup_table(out.lookup));
   ALLOCATES_NOTHING(colxchg_lookup_node(out.lookup, 0, NULL));
+  arrow_of(NODE("u"), CPU, &out.schema, NULL);
+  OK(colxchg_results_new(out.lookup, &out.schema, NULL, &out.row_results, &error));
+  out.schema.release(&out.schema);
+  ALLOCATES_NOTHING(colxchg_results_table(out.row_results));
+  ALLOCATES_NOTHING(colxchg_results_node(out.row_results, 0, NULL));
+  ALLOCATES_NOTHING(colxchg_results_release(out.row_results));
   ALLOCATES_NOTHING(colxchg_lookup_release(out.lookup));
   ALLOCATES_NOTHING(colxchg_stream_release(out.stream));
   const colxchg_output output = {sizeof output, .input_count = 1, .inputs = &(colxchg_input){"x"}};
@@ -186,6 +224,7 @@ int main(void) {
       cmocka_unit_test(failed_device_allocations_are_clean_on_oneapi),
       cmocka_unit_test(failed_transfers_and_events_are_clean_on_oneapi),
       BOTH(a_small_copy_allocates_nothing),
+      cmocka_unit_test(counts_that_a_failure_has_lost_are_not_used),
       cmocka_unit_test(inspection_and_release_allocate_nothing),
       cmocka_unit_test(every_exported_function_has_been_made_to_fail_or_allocates_nothing),
   };

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include <colxchg/results.h>
+
 #include "producers.h"
 #include "sweep.h"
 
@@ -297,6 +299,46 @@ static void map_rows(void) {
   result_is(out.column);
 }
 
+static void borrowed(struct ArrowSchema *schema) { schema->release = NULL; }
+
+static void write_letters(const colxchg_results *results) {
+  const colxchg_result_table *table = colxchg_results_table(results);
+  int32_t fault = COLXCHG_FAULT_NONE;
+  for (int64_t row = 0; row < table->row_count; row++) {
+    colxchg_writer writer;
+    colxchg_put_string(colxchg_begin_row(&writer, table, row, &fault),
+                       (colxchg_bytes){(const uint8_t *)"abc", row % 4});
+    colxchg_end_row(&writer);
+  }
+  assert_int_equal(fault, COLXCHG_FAULT_NONE);
+}
+
+/* On a GPU the results are bools, which need no kernel of the caller's. */
+static void results_by_steps(void) {
+  if (in.device.type == ONEAPI.type) return;
+  const bool on_host = in.device.type == CPU.type;
+  const struct ArrowSchema schema = {on_host ? "u" : "b", .release = borrowed};
+  OK(colxchg_lookup_from_column(in.indices, OPTIONS(.device = in.device), &out.lookup, &error));
+  ATTEMPT(colxchg_results_new(out.lookup, &schema, NULL, &out.row_results, &error));
+  if (on_host) write_letters(out.row_results);
+  ATTEMPT(colxchg_results_allocate(out.row_results, NULL, NULL, &error));
+  if (on_host) write_letters(out.row_results);
+  ATTEMPT(colxchg_results_finish(out.row_results, NULL, NULL, &out.column, &error));
+  colxchg_results_release(out.row_results);
+  colxchg_lookup_release(out.lookup);
+  result_is(out.column);
+}
+
+static void map_rows_nested(void) {
+  if (in.device.type != CUDA.type) return;
+  const char *source = "COLXCHG_FUNCTION void map_row(colxchg_item row, colxchg_slot out) {"
+                       "colxchg_put_uint8(colxchg_append(out), 'a' + row.slot); }";
+  const struct ArrowSchema schema = {"u", .release = borrowed};
+  ATTEMPT(colxchg_column_map_rows_nested(in.indices, source, &schema, OPTIONS(.device = CUDA),
+                                         &out.column, &error));
+  result_is(out.column);
+}
+
 static void trim(void) {
   OK(colxchg_column_move(in.transposed, COPIED_TO(in.device), &out.column, &error));
   assert_non_null(colxchg_column_view(out.column));
@@ -444,6 +486,7 @@ const struct scenario scenarios[] = {
     S(filled_tensor), S(legacy_tensor), S(device_array), S(cudf_numbers), S(host_array), 
     S(inspect), S(validate),
     S(pickle), S(copy), S(prefetch), S(device_stream), S(host_stream), S(look_up), S(map_rows),
+    S(results_by_steps), S(map_rows_nested),
     S(take_range), S(take_tensor), S(take_table), S(take_by_mask), S(pick_columns), S(mask_rows),
     S(dictionary), S(unpad_lengths), S(lists_of_lengths), S(large_dictionary), S(jagged_cast),
     S(take_codes), S(cast), S(cast_tensor), S(cast_table),

@@ -25,6 +25,7 @@ extern struct outputs {
   colxchg_column *column, *second, *results[2];
   colxchg_stream *stream;
   colxchg_lookup *lookup;
+  colxchg_results *row_results;
   colxchg_learner *learner;
   colxchg_encoder *encoder;
   colxchg_batches *epochs;

@@ -339,11 +339,12 @@ static volatile int64_t sink;
 static void walk_range(colxchg_range range, int *items_left);
 
 static void walk_item(colxchg_item item, int *items_left) {
-  if (--*items_left < 0 || colxchg_is_null(item)) return;
+  if (--*items_left < 0 || item.node->kind == COLXCHG_NODE_OTHER || colxchg_is_null(item)) return;
   switch (item.node->kind) {
   case COLXCHG_NODE_BOOL: sink = colxchg_bool(item); break;
   case COLXCHG_NODE_INT:
   case COLXCHG_NODE_UINT:
+  case COLXCHG_NODE_DECIMAL:
   case COLXCHG_NODE_FLOAT: sink = item.node->values[(item.slot + 1) * item.node->width - 1]; break;
   case COLXCHG_NODE_DICTIONARY: walk_item(colxchg_decode(item), items_left); break;
   case COLXCHG_NODE_STRUCT:

@@ -79,12 +79,12 @@ def test_a_program_loads_it_by_dlopen(prefix, library, tmp_path):
 
 
 @pytest.mark.parametrize(("compiler", "language"), [(CC, "c99"), ("c++", "c++11")])
-def test_the_header_stands_alone_in_c99_and_cxx(prefix, compiler, language):
+def test_the_headers_stand_alone_in_c99_and_cxx(prefix, compiler, language):
     if not shutil.which(compiler):
         pytest.skip(f"no {compiler}")
     flags = [f"-std={language}", "-x", language[:-2], "-Wall", "-Wextra", "-pedantic", "-Werror"]
-    header = prefix / "include" / "colxchg" / "colxchg.h"
-    run(compiler, *flags, "-fsyntax-only", f"-I{prefix}/include", header)
+    headers = [prefix / "include" / "colxchg" / name for name in ("colxchg.h", "results.h")]
+    run(compiler, *flags, "-fsyntax-only", f"-I{prefix}/include", *headers)
 
 
 def test_it_exports_the_header_and_nothing_else_and_needs_only_libc(prefix, library):

@@ -211,6 +211,10 @@ class Column(_native.Handle):
         """
         return pandas_outputs.to_pandas(self)
 
+    def to_awkward(self) -> Any:
+        """An Awkward array on the host, which shares the memory of one chunk that lies there."""
+        return outputs.to_awkward(self)
+
     def to_cudf(self, *, stream: CudaStream = None, allocator: Allocator = None) -> Any:
         """A table as a cuDF DataFrame, and any other column as a Series, on cuDF's current GPU.
 

@@ -230,6 +230,15 @@ TEST(a_row_function_is_cached_by_its_text_and_fails_with_the_log) {
           "source(2): error: identifier \"unknown_t\"");
 }
 
+TEST(a_row_function_with_nested_results_compiles) {
+  use_fresh_folder();
+  int64_t compiles = 0;
+  OK(obtain_source("COLXCHG_FUNCTION void map_row(colxchg_item row, colxchg_slot out) {\n"
+                   "  colxchg_put_float64(colxchg_append(out), colxchg_decimal(row));\n"
+                   "  colxchg_put_null(colxchg_append(out)); }",
+                   0, 0, &compiles));
+}
+
 static __typeof__(nvrtcCompileProgram) *real_compile;
 static atomic_bool compiling;
 static sem_t compile_began;
@@ -287,6 +296,7 @@ int main(int count, char **words) {
       cmocka_unit_test(a_folder_that_others_can_write_is_not_used),
       cmocka_unit_test(the_folder_is_bounded_and_keeps_what_was_used_last),
       cmocka_unit_test(a_row_function_is_cached_by_its_text_and_fails_with_the_log),
+      cmocka_unit_test(a_row_function_with_nested_results_compiles),
       cmocka_unit_test(exit_waits_for_a_compile_on_another_thread),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -149,15 +149,28 @@ TEST_ON_BOTH(a_permuted_tensor_is_read_in_the_order_of_its_indices) {
   colxchg_column_release(result);
 }
 
+FUNCTION(quarters, *out = (int32_t)(4 * colxchg_decimal(colxchg_field(row, 0))); return true;)
+
+#define INTERVALS NODE("tiD", 2, 2, {NONE, I64(1, 2)}, .name = "delay")
+
+TEST_ON_BOTH(a_decimal_is_read_beside_a_field_that_cannot_be) {
+  const struct node *decimals[] = {
+      NODE("d:5,2", 2, 2, {NONE, I64(9, 0, 125, 0, -50, -1)}, .offset = 1),
+      NODE("d:5,2,32", 2, 2, {NONE, I32(125, -50)}),
+      NODE("d:40,2,256", 2, 2, {NONE, I64(125, 0, 0, 0, -50, -1, -1, -1)})};
+  for (int i = 0; i < 3; i++)
+    expect_rows(&quarters, NODE("+s", 2, 1, {NONE}, {decimals[i], INTERVALS}), device, I32(5, -2));
+  expect_rows(&quarters, NODE("+s", 1, 1, {NONE}, {NODE("d:5,-2", 1, 2, {NONE, I64(3, 0)})}),
+              device, I32(1200));
+  expect_fault(&quarters, NODE("+s", 2, 1, {NONE}, {INTERVALS}), device, COLXCHG_FAULT_TYPE,
+               "does not suit");
+}
+
 TEST(what_cannot_be_read_is_named) {
-  colxchg_column *column =
-                     column_of_node(NODE("+s", 1, 1, {NONE},
-                                         {NODE("d:5,2", 1, 2, {NONE, I64(1, 0)}, .name = "price")}),
-                                    CPU),
-                 *result = NULL;
+  colxchg_column *column = column_of_node(INTERVALS, CPU), *result = NULL;
   colxchg_lookup *lookup = NULL;
-  REFUSED(colxchg_lookup_from_column(column, NULL, &lookup, &error), COLXCHG_UNSUPPORTED, "price");
-  assert_non_null(strstr(error.message, "decimal"));
+  REFUSED(colxchg_lookup_from_column(column, NULL, &lookup, &error), COLXCHG_UNSUPPORTED, "delay");
+  assert_non_null(strstr(error.message, "interval"));
   REFUSED(colxchg_column_map_rows(column, "", INT32, NULL, &result, &error), COLXCHG_UNSUPPORTED,
           "only for CUDA");
   colxchg_column_release(column);
@@ -222,6 +235,7 @@ int main(void) {
       BOTH(corrupt_data_is_a_fault_and_is_not_followed),
       BOTH(a_mistake_of_the_function_is_a_fault),
       BOTH(a_permuted_tensor_is_read_in_the_order_of_its_indices),
+      BOTH(a_decimal_is_read_beside_a_field_that_cannot_be),
       cmocka_unit_test(what_cannot_be_read_is_named),
       cmocka_unit_test(a_held_lookup_keeps_its_column_until_the_stream_is_done),
       cmocka_unit_test(chunks_are_mapped_into_bits_by_one_kernel),

@@ -121,7 +121,13 @@ def in_batches(device):
     def run():
         batches = colxchg.Batches(lambda: source, encoder, 2, shuffle=True)
         batches.load_state_dict(batches.state_dict())
-        return list(batches)
+        try:
+            return list(batches)
+        except RuntimeError as error:
+            # A stream reports each failure of its producer alike, even a lack of memory.
+            if "producer failed" in str(error) and "memory" in str(error).lower():
+                raise MemoryError from None
+            raise
 
     return run
 
@@ -164,6 +170,21 @@ def looked_up(device):
         result = _native.lookup_allocate(column, (2, 32), *stream or [None])[0]
         nodes = _native.lookup_type(column, tuple)
         return nodes, _native.lookup_table(column, *stream)[1:], result.type, _native.lookup_bit(40)
+
+    return call
+
+
+def nested_results(device):
+    column, stream = SOURCES["lists"](device), None if device == "cpu" else 1
+    # Bools start as false, so nothing has to write them.
+    schema = pa.struct({"first": pa.bool_()}).__arrow_c_schema__()
+
+    def call():
+        results, _ = _native.results_new(column, schema, stream)
+        _native.results_allocate(results, bytes(8), stream)
+        scratch = _native.allocate_bytes(LONG, device, stream)
+        finished = _native.results_finish(results, None, stream)
+        return _native.results_nodes(results), finished, scratch.shape
 
     return call
 
@@ -281,6 +302,7 @@ SCENARIOS = {
     "unpickle a table": unpickled("table"),
     "unpickle a tensor": unpickled("tensor"),
     "lookup": looked_up,
+    "nested results": nested_results,
     "outline": on("table", lambda column: _native.outline(column.__arrow_c_schema__())),
     "Batches": in_batches,
     "runtime": runtime,

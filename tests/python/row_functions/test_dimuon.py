@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import colxchg
 import pyarrow as pa
 import pytest
-from row_samples import EXAMPLES, on_both, random_events
+from row_samples import EXAMPLES, build_example, call, on_both, random_events
 from samples import needs_gpu, rows
 
 pytest.importorskip("numba")
@@ -32,7 +32,7 @@ def events(request):
         # Awkward 2.15 misreads the nulls of this slice, so it is given a copy with no offset.
         array = awkward.from_arrow(pa.concat_arrays([EVENTS]))
         assert array.to_list() == EVENTS.to_pylist()
-        return awkward.to_arrow(array)
+        return array
     if request.param == "pyarrow_large":
         return EVENTS.cast(pa.large_list(dimuon.MUON))
     return EVENTS
@@ -42,18 +42,6 @@ def check(masses):
     assert 100 < sum(mass is not None for mass in EXPECTED) < 500
     # The difference of cosh and cos cancels, in float32, for muons that are nearly parallel.
     assert masses == [mass and pytest.approx(mass, rel=1e-4) for mass in EXPECTED]
-
-
-def call(function, column, *arguments):
-    """The rows of the column that a C function writes to its last argument but one."""
-    library, out = ctypes.CDLL(colxchg.get_library()), ctypes.c_void_p()
-    error = ctypes.create_string_buffer(1024)
-    status = function(ctypes.c_void_p(column.c_pointer), *arguments, ctypes.byref(out), error)
-    assert status == 0, error.value
-    schema, array = (ctypes.c_int64 * 9)(), (ctypes.c_int64 * 10)()
-    assert library.colxchg_to_arrow(out, None, schema, array, error) == 0, error.value
-    library.colxchg_column_release(out)
-    return pa.Array._import_from_c(ctypes.addressof(array), ctypes.addressof(schema)).to_pylist()
 
 
 @on_both
@@ -66,13 +54,7 @@ def test_numba(events, device):
 
 @pytest.fixture(scope="module")
 def example_library(tmp_path_factory):
-    if not shutil.which("cc"):
-        pytest.skip("there is no C compiler")
-    path = tmp_path_factory.mktemp("dimuon") / "dimuon.so"
-    flags = subprocess.check_output([sys.executable, "-m", "colxchg", "--cflags", "--libs"]).split()
-    strict = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-O2", "-shared", "-fPIC"]
-    subprocess.run(["cc", *strict, EXAMPLES / "dimuon.c", *flags, "-lm", "-o", path], check=True)
-    return ctypes.CDLL(str(path))
+    return build_example(tmp_path_factory.mktemp("dimuon"), "dimuon")
 
 
 def test_c(events, example_library):
@@ -91,6 +73,7 @@ def test_the_accessors_compile_under_nvcc(tmp_path):
         pytest.skip("nvcc is not installed")
     source = tmp_path / "kernel.cu"
     source.write_text("""
+        #include <colxchg/results.h>
         #include "dimuon_row.h"
         __global__ void masses(const colxchg_node_table *table, int32_t *faults, float *out) {
           const int row = threadIdx.x;

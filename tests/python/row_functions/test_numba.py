@@ -1,15 +1,12 @@
 """Compiled functions over columns agree with plain Python, on the CPU and on CUDA."""
 
 import ctypes
-import os
-from pathlib import Path
 
 import colxchg
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
-from row_samples import on_both
+from row_samples import nested_file, on_both
 from samples import ARRAYS, LISTS, WORDS, rows, run_python
 
 numba = pytest.importorskip("numba")
@@ -17,7 +14,6 @@ map_rows = pytest.importorskip("colxchg.numba").map_rows
 
 PRIME, NULL = 1_000_003, 999_983
 REFUSED = {
-    "decimal": "decimal",
     "sparse_union": "sparse union",
     "dense_union": "dense union",
     "runs": "run-end encoded",
@@ -109,6 +105,7 @@ def check_against_python(arrays, device):
 @on_both
 def test_every_layout_is_read_with_offsets_at_every_level(device):
     arrays = {name: array for name, array in ARRAYS.items() if name not in REFUSED}
+    del arrays["decimal"]
     arrays["timestamp"] = arrays["timestamp"].view(pa.int64())
     arrays["fixed_bytes"] = pa.array(
         [word and word.encode()[:1] or None for word in WORDS], pa.binary(1)
@@ -121,10 +118,7 @@ def test_every_layout_is_read_with_offsets_at_every_level(device):
 @on_both
 @pytest.mark.parametrize("name", NESTED_FILES)
 def test_nested_files_agree_with_plain_python(name, device):
-    if "COLXCHG_TEST_DATA" not in os.environ:
-        pytest.skip("COLXCHG_TEST_DATA is not set")
-    (path,) = Path(os.environ["COLXCHG_TEST_DATA"]).glob(f"**/{name}")
-    table = pq.read_table(path) if path.suffix == ".parquet" else pa.ipc.open_file(path).read_all()
+    table = nested_file(name)
     # One file has 36 structs that are much alike, and would take long to compile.
     if table.num_columns > 8:
         table = table.select([0, 1, table.schema.get_field_index("ul_observation_date")])
@@ -304,7 +298,8 @@ def test_names_and_time_zones_never_reach_generated_code():
     assert on_column(column) == 5
     assert rows(map_rows(on_row, column, "int64")) == [5]
     loops = pytest.importorskip("colxchg._numba.loops")
-    loop = loops.host_loop(on_row, numba.typeof(column), numba.int64)
+    job = loops.Job(loops.RowFunction(on_row), numba.typeof(column), numba.int64, (), 0)
+    loop = loops.host_loop(job).run
     for function in on_column, loop:
         (code,) = function.inspect_llvm().values()
         assert "define " in code
@@ -332,8 +327,10 @@ def test_a_tensor_is_read_in_place():
 
 @pytest.mark.parametrize("name", REFUSED)
 def test_other_types_are_refused_by_name(name):
-    with pytest.raises(BufferError, match=f"odd.*{REFUSED[name]}"):
-        map_rows(length, pa.table({"odd": ARRAYS[name]}), int)
+    with pytest.raises(BufferError, match=REFUSED[name]):
+        map_rows(length, ARRAYS[name], int)
+    with pytest.raises(BufferError, match="field 'odd'"):
+        map_rows(lambda row: length(row.odd), pa.table({"odd": ARRAYS[name]}), int)
 
 
 def test_mistakes_are_named():
@@ -342,10 +339,10 @@ def test_mistakes_are_named():
         map_rows(lambda row: row.y, table, int)
     with pytest.raises(numba.TypingError, match="real number or None"):
         map_rows(lambda row: row, table, int)
-    with pytest.raises(ValueError, match="complex"):
+    with pytest.raises(ValueError, match="dtype is"):
         map_rows(length, table, complex)
-    with pytest.raises(BufferError, match="float16"):
-        map_rows(length, pa.array(np.ones(1, np.float16)), int)
+    with pytest.raises(ValueError, match="float16"):
+        map_rows(length, table, "float16")
     with pytest.raises(ValueError, match="step cannot be zero"):
         map_rows(lambda row: len(row[:: row[0]]), pa.array([[0]]), int)
 

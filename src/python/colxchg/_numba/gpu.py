@@ -20,7 +20,8 @@ from numba import types
 
 from .. import _arguments, _native
 from .._column import Column
-from .lowering import FAULTS
+from . import rewrites
+from .faults import FAULTS
 from .models import ROWS_WORDS
 from .types import Rows, typeof
 
@@ -119,5 +120,7 @@ def register() -> None:
                 handlers.append(cuda_extension)
         return typeof(column)
 
+    if extending and _optional("numba.cuda.core.rewrites"):
+        rewrites.register("numba.cuda.core")
     if registry := getattr(extending, "typeof_impl", None):
         registry.register(Column)(typeof_for_kernel)

@@ -6,9 +6,10 @@ bitmaps of 32 rows at a time.
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 from llvmlite import ir
@@ -16,13 +17,71 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.core.errors import TypingError
 
+from . import rewrites
+from .arguments import unpacker
+from .compile_errors import naming_lines
+from .faults import RAISED, report
+from .functions import Copier, RowFunction
 from .gpu import cuda as numba_cuda
-from .lowering import LOST, RAISED, SequenceReader, report, require
+from .lowering import SequenceReader
 from .models import WORD, pack, table_at, word
-from .types import Rows
+from .numbers import as_result
+from .scratch import BLOCK_THREADS, empty_scratch, open_scratch
+from .types import Kind, Rows
+from .writer import nested_writer
 
 # Each entry holds compiled code, so the cache is bounded for programs that keep making functions.
 _KEPT_LOOPS = 256
+# The words before the arguments': the address of the scratch memory, and one thread's bytes.
+_SCRATCH_WORDS = 2
+# The options of a decorator that change results, and so pass to a copy of its function.
+_OPTIONS = "fastmath", "error_model", "boundscheck"
+
+
+class Job(NamedTuple):
+    """All that a loop is compiled for. `result` is a number's type, or an Arrow type's nodes."""
+
+    function: RowFunction
+    rows: Rows
+    result: Any
+    arguments: tuple[Any, ...]
+    word_count: int
+
+    @property
+    def is_nested(self) -> bool:
+        return isinstance(self.result, tuple)
+
+    @property
+    def gives_integers(self) -> bool:
+        if self.is_nested:
+            return any(node[0] in (Kind.INT, Kind.UINT) for node in self.result)
+        return isinstance(self.result, types.Integer)
+
+    @property
+    def signature(self) -> Any:
+        words = types.UniTuple(types.int64, _SCRATCH_WORDS + self.word_count)
+        return types.none(*[types.int64] * 6, words)
+
+    def writer(self) -> Any:
+        return nested_writer(self.result) if self.is_nested else _result_writer(self.result)
+
+    def compiled(self, is_decorated: bool, copier: Copier) -> Any:
+        """A function that is decorated for the target, and gives a number, is used as it is."""
+        function = self.function.given
+        if is_decorated and not self.is_nested:
+            rewrites.decorated.add(self.function.plain)
+        else:
+            function = copier.function(self.function.plain)
+        function.get_call_template((self.rows.item, *self.arguments), {})
+        return function
+
+
+@dataclasses.dataclass
+class Loop:
+    """`scratch_bytes` are each thread's, and grow until its rows fit. None if it builds no list."""
+
+    run: Any
+    scratch_bytes: int | None
 
 
 def _opener(rows: Rows) -> Any:
@@ -47,31 +106,15 @@ def _row_definition(typing: Any, rows: Any, position: Any) -> Any:
 _row = extending.intrinsic(_row_definition)
 
 
-def _exact_cast(context: Any, builder: Any, value: Any, number: Any, dtype: Any) -> tuple[Any, Any]:
-    """A number as an integer of `dtype`, and whether that kept its value."""
-    if isinstance(number, types.Float):
-        low, high = value.type(float(dtype.minval)), value.type(float(dtype.maxval + 1))
-        inside = builder.and_(
-            builder.fcmp_ordered(">=", value, low), builder.fcmp_ordered("<", value, high)
-        )
-        # LLVM leaves the cast of any other float undefined.
-        cast = context.cast(builder, builder.select(inside, value, value.type(0)), number, dtype)
-        return cast, builder.fcmp_ordered("==", context.cast(builder, cast, dtype, number), value)
-    cast = context.cast(builder, value, number, dtype)
-    kept = builder.icmp_signed("==", context.cast(builder, cast, dtype, number), value)
-    if number.signed != dtype.signed:
-        signed = value if number.signed else cast
-        kept = builder.and_(kept, builder.icmp_signed(">=", signed, signed.type(0)))
-    return cast, kept
-
-
 def _result_writer(dtype: Any) -> Any:
     """Stores a number, and gives whether it is valid and, for a bool, whether it is true."""
 
     def write(typing: Any, result: Any, values: Any, position: Any, fault: Any) -> Any:
         number = result.type if isinstance(result, types.Optional) else result
         if not isinstance(number, types.Integer | types.Float | types.Boolean | types.NoneType):
-            raise TypingError(f"the row function gives {result}; return a real number or None")
+            raise TypingError(
+                f"the function gives {result}; return a real number or None, or pass an Arrow type"
+            )
 
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             valid, value = cgutils.true_bit, args[0]
@@ -81,12 +124,9 @@ def _result_writer(dtype: Any) -> Any:
                 valid, value = cgutils.as_bool_bit(builder, optional.valid), optional.data
             if number == types.none:
                 valid, value = cgutils.false_bit, zero
-            elif isinstance(dtype, types.Integer) and number != types.boolean:
-                value = builder.select(valid, value, value.type(0))
-                value, kept = _exact_cast(context, builder, value, types.unliteral(number), dtype)
-                require(context, builder, args[3], kept, LOST)
             else:
-                value = builder.select(valid, context.cast(builder, value, number, dtype), zero)
+                value = builder.select(valid, value, value.type(0))
+                value = as_result(context, builder, value, number, dtype, args[3])
             if dtype != types.boolean:
                 pointer = builder.inttoptr(args[1], value.type.as_pointer())
                 builder.store(value, builder.gep(pointer, [args[2]]))
@@ -113,7 +153,9 @@ _store_bits = extending.intrinsic(_store_bits_definition)
 def _reporting(step: Callable[..., Any]) -> Any:
     """Calls `step`. A kernel discards exceptions, so this records one in the fault word."""
 
-    def call(typing: Any, table: Any, bitmaps: Any, fault: Any, position: Any, values: Any) -> Any:
+    def call(
+        typing: Any, table: Any, bitmaps: Any, fault: Any, position: Any, values: Any, words: Any
+    ) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             known = len(builder.function.blocks)
             result = context.compile_internal(builder, step, signature, args)
@@ -125,71 +167,109 @@ def _reporting(step: Callable[..., Any]) -> Any:
                     report(leaving, leaving.add(args[2], word(WORD.width // 8)), RAISED)
             return result
 
-        return types.UniTuple(types.boolean, 2)(*[types.int64] * 5), emit
+        return types.UniTuple(types.boolean, 2)(*[types.int64] * 5, words), emit
 
     return extending.intrinsic(call)
 
 
-def _plain(function: Any) -> Any:
-    return getattr(function, "py_func", function)
-
-
 @functools.lru_cache(maxsize=_KEPT_LOOPS)
-def host_loop(function: Any, rows: Rows, dtype: Any) -> Any:
+def host_loop(job: Job) -> Loop:
+    """For a nested result, `values` is its table and `other` its levels' counts."""
     jit: Any = numba.njit
-    if not extending.is_jitted(function):
-        function = jit(forceinline=True)(_plain(function))
-    open_rows, write, is_bits = _opener(rows), _result_writer(dtype), dtype == types.boolean
+    given = getattr(job.function.given, "targetoptions", {})
+    options = {name: given[name] for name in _OPTIONS if given.get(name) is not None}
+    # Programs that give one number may use all of Numba's own lists.
+    copier = Copier(jit(forceinline=True, **options), job.is_nested, job.gives_integers)
+    open_rows, write, unpack = (
+        _opener(job.rows),
+        job.writer(),
+        unpacker(job.arguments, _SCRATCH_WORDS),
+    )
+    is_nested, is_bits = job.is_nested, job.result == types.boolean
 
-    def loop(table: int, bitmaps: int, length: int, values: int, validity: int) -> None:
-        view = open_rows(table, bitmaps, 0)
-        valid_bits = true_bits = 0
+    def loop(
+        table: int, bitmaps: int, length: int, step: int, values: int, other: int, words: Any
+    ) -> None:
+        view, arguments = open_rows(table, bitmaps, 0), unpack(words, 0)
+        scratch = open_scratch(words[0], words[1], 0) if needs_scratch else (0, 0)
+        valid_bits = true_bits = position = 0
         # A store for each row costs less than the mispredicted end of an inner loop.
-        for position in range(length):
-            valid, true = write(function(_row(view, position)), values, position, 0)
+        while position < length:
+            if needs_scratch:
+                empty_scratch(scratch)
+            result = function(_row(view, position), *arguments)
+            valid, true = write(result, values, position, other if is_nested else 0)
             lane = position & 31
-            valid_bits = (valid_bits if lane else 0) | valid << lane
-            _store_bits(validity, position >> 5, valid_bits)
+            if not is_nested:
+                valid_bits = (valid_bits if lane else 0) | valid << lane
+                _store_bits(other, position >> 5, valid_bits)
             if is_bits:
                 true_bits = (true_bits if lane else 0) | true << lane
                 _store_bits(values, position >> 5, true_bits)
+            position += step if is_nested else 1
 
-    return jit(types.none(*[types.int64] * 5), nogil=True)(loop)
+    with naming_lines(job.function.plain.__code__):
+        function = job.compiled(extending.is_jitted(job.function.given), copier)
+        needs_scratch = copier.needs_scratch
+        return Loop(jit(job.signature, nogil=True)(loop), 0 if needs_scratch else None)
 
 
-def kernel_source(function: Any, rows: Rows, dtype: Any) -> Callable[..., None]:
+def kernel_source(job: Job) -> Loop:
+    """For a nested result, `values` is its table."""
     cuda = numba_cuda()
-    if not isinstance(function, cuda.dispatcher.CUDADispatcher):
-        function = cuda.jit(device=True)(_plain(function))
-    open_rows, write, is_bits = _opener(rows), _result_writer(dtype), dtype == types.boolean
+    given = getattr(job.function.given, "targetoptions", {})
+    decorate = cuda.jit(device=True, fastmath=bool(given.get("fastmath")))
+    copier = Copier(decorate, own_lists=True, exact=job.gives_integers)
+    function = job.compiled(isinstance(job.function.given, cuda.dispatcher.CUDADispatcher), copier)
+    open_rows, write, unpack = (
+        _opener(job.rows),
+        job.writer(),
+        unpacker(job.arguments, _SCRATCH_WORDS),
+    )
+    is_nested, is_bits, needs_scratch = (
+        job.is_nested,
+        job.result == types.boolean,
+        copier.needs_scratch,
+    )
 
-    def step(table: int, bitmaps: int, fault: int, position: int, values: int) -> Any:
+    def step(table: int, bitmaps: int, fault: int, position: int, values: int, words: Any) -> Any:
         row = _row(open_rows(table, bitmaps, fault), position)
-        return write(function(row), values, position, fault)
+        return write(function(row, *unpack(words, fault)), values, position, fault)
 
     reporting_step = _reporting(step)
 
     def kernel(
-        table: int, bitmaps: int, length: int, fault: int, values: int, validity: int
+        table: int, bitmaps: int, length: int, fault: int, values: int, validity: int, words: Any
     ) -> None:
         position = cuda.grid(1)
-        valid = true = False
-        if position < length:
-            valid, true = reporting_step(table, bitmaps, fault, position, values)
-        writes_word = position & 31 == 0 and position < length
-        valid_bits = cuda.ballot_sync(0xFFFFFFFF, valid)
-        if writes_word:
-            _store_bits(validity, position >> 5, valid_bits)
-        if is_bits:
-            true_bits = cuda.ballot_sync(0xFFFFFFFF, true)
-            if writes_word:
-                _store_bits(values, position >> 5, true_bits)
+        own = words[0] + position * words[1]
+        scratch = open_scratch(own, words[1], fault) if needs_scratch else (0, 0)
+        # A whole block goes round together, and again only if scratch memory limits the grid.
+        while position - position % BLOCK_THREADS < length:
+            valid = true = False
+            if needs_scratch:
+                empty_scratch(scratch)
+            if position < length:
+                valid, true = reporting_step(table, bitmaps, fault, position, values, words)
+            writes_word = position & 31 == 0 and position < length
+            if not is_nested:
+                valid_bits = cuda.ballot_sync(0xFFFFFFFF, valid)
+                if writes_word:
+                    _store_bits(validity, position >> 5, valid_bits)
+            if is_bits:
+                true_bits = cuda.ballot_sync(0xFFFFFFFF, true)
+                if writes_word:
+                    _store_bits(values, position >> 5, true_bits)
+            if not needs_scratch:
+                break
+            position += cuda.gridsize(1)
 
-    return kernel
+    return Loop(kernel, 0 if needs_scratch else None)
 
 
 @functools.lru_cache(maxsize=_KEPT_LOOPS)
-def device_kernel(function: Any, rows: Rows, dtype: Any, gpu: int) -> Any:
+def device_kernel(job: Job, gpu: int) -> Loop:
     """The kernel for the current GPU, whose index only tells the cache's entries apart."""
-    cuda = numba_cuda()
-    return cuda.jit(types.none(*[types.int64] * 6))(kernel_source(function, rows, dtype))
+    with naming_lines(job.function.plain.__code__):
+        source = kernel_source(job)
+        return Loop(numba_cuda().jit(job.signature)(source.run), source.scratch_bytes)

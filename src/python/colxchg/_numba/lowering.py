@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -10,46 +11,14 @@ from numba import extending, types
 from numba.core import cgutils
 
 from .. import _native
+from .faults import CORRUPT, INDEX, NULL, STEP, require
 from .models import WORD, on_gpu, pack, position_in_table, word
-from .types import BYTES, Cursor, Items, Kind, Rows, Schema, Sequence, Struct
+from .numbers import decimal_value, widened
+from .types import BYTES, Cursor, Items, Kind, Rows, Schema, Sequence, Strided, Struct
 
 _VIEW_SIZE, _LONGEST_INLINE = 16, 12
 # NVVM's address space for all that a table points to. Naming it gives cheaper, cached loads.
 _GLOBAL_MEMORY = 1
-
-# The first three are numbered as COLXCHG_FAULT_.
-INDEX, CORRUPT, NULL, STEP, RAISED, LOST = 1, 2, 3, 6, 7, 8
-FAULTS: dict[int, tuple[type[Exception], str]] = {
-    INDEX: (IndexError, "the index is out of range"),
-    CORRUPT: (
-        ValueError,
-        "an offset, a size or an index in the column is corrupt; column.validate() finds it",
-    ),
-    NULL: (ValueError, "a field that is not nullable holds a null; declare it nullable"),
-    LOST: (ValueError, "the dtype cannot hold a result of the row function; choose another"),
-    STEP: (ValueError, "slice step cannot be zero"),
-    RAISED: (
-        RuntimeError,
-        "the row function raised an exception on the GPU, as it does if it uses None as a value; "
-        "run it on the CPU to see which",
-    ),
-}
-
-
-def report(builder: Any, fault: Any, code: int) -> None:
-    builder.store(word(code), builder.inttoptr(fault, WORD.as_pointer()))
-
-
-def require(context: Any, builder: Any, fault: Any, holds: Any, code: int) -> None:
-    """Raises unless `holds`, and first sets the fault word if there is one."""
-    with builder.if_then(builder.not_(holds), likely=False):
-        with builder.if_then(cgutils.is_not_null(builder, fault)):
-            report(builder, fault, code)
-        # numba-cuda keeps the convention with the function, and Numba with the context.
-        function = getattr(context, "fndesc", None)
-        convention = getattr(function, "call_conv", None) or context.call_conv
-        exception, message = FAULTS[code]
-        convention.return_user_exc(builder, exception, (message,))
 
 
 class Reader:
@@ -153,6 +122,13 @@ class Reader:
         match node.kind:
             case Kind.BOOL:
                 return self.bit(values, index, slot)
+            case Kind.FLOAT if node.width == 2:
+                return widened(builder, self.load(values, ir.IntType(16), slot), "float16")
+            case Kind.DECIMAL:
+                count = node.width // 4
+                first = builder.mul(slot, word(count))
+                parts = [self.entry(values, 4, builder.add(first, word(at))) for at in range(count)]
+                return decimal_value(builder, parts, node.scale)
             case Kind.INT | Kind.UINT | Kind.FLOAT:
                 return self.load(values, self.context.get_value_type(result), slot)
             case Kind.DICTIONARY:
@@ -208,21 +184,65 @@ class SequenceReader(Reader):
         """The item at a position that is known to exist."""
         if isinstance(self.kind, Items | Rows):
             return self.item(self.kind.schema, self.kind.index, self.slot(position))
+        if isinstance(self.kind, Strided):
+            return self.strided(self.kind, self.slot(position))
         # Not `load`: on a GPU, a literal's bytes lie in constant memory.
         address = self.builder.inttoptr(self.slot(position), ir.IntType(8).as_pointer())
         return self.builder.load(address)
+
+    def strided(self, kind: Strided, address: Any) -> Any:
+        builder = self.builder
+        if kind.rank > 1:
+            length, step, *rest = (self.member(6 + at) for at in range(2 * kind.rank - 2))
+            return pack(
+                self.context, builder, kind.item, *self.shared, length, address, step, *rest
+            )
+        if kind.stored.endswith("float16"):
+            return widened(builder, self.load(address, ir.IntType(16), word(0)), kind.stored)
+        value = self.load(address, self.context.get_data_type(kind.item), word(0))
+        return cgutils.is_not_null(builder, value) if kind.item == types.boolean else value
+
+    def bounds(self, kind: Any, value: Any) -> tuple[Any, Any, Any]:
+        """The first position, the count and the step of a slice."""
+        builder = self.builder
+        key = self.context.make_helper(builder, kind, value)
+        step = key.step if kind.has_step else word(1)
+        self.require(cgutils.is_not_null(builder, step), STEP)
+        backward = builder.icmp_signed("<", step, word(0))
+        low = builder.sext(backward, WORD)
+        high = builder.add(self.length, low)
+
+        def clamp(bound: Any) -> Any:
+            bound = self.from_end(bound)
+            bound = builder.select(builder.icmp_signed("<", bound, low), low, bound)
+            return builder.select(builder.icmp_signed(">", bound, high), high, bound)
+
+        start, stop = clamp(key.start), clamp(key.stop)
+        reach = builder.select(backward, builder.sub(start, stop), builder.sub(stop, start))
+        stride = builder.select(backward, builder.neg(step), step)
+        count = builder.add(builder.udiv(builder.sub(reach, word(1)), stride), word(1))
+        count = builder.select(builder.icmp_signed(">", reach, word(0)), count, word(0))
+        return start, count, step
 
     def from_end(self, position: Any) -> Any:
         negative = self.builder.icmp_signed("<", position, word(0))
         return self.builder.select(negative, self.builder.add(position, self.length), position)
 
 
+# lists.py adds the reader of its type.
+READERS: dict[type, Callable[..., SequenceReader]] = {}
+
+
+def read_sequence(context: Any, builder: Any, kind: Sequence, view: Any) -> SequenceReader:
+    return READERS.get(type(kind), SequenceReader)(context, builder, kind, view)
+
+
 def _length(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return SequenceReader(context, builder, signature.args[0], args[0]).length
+    return read_sequence(context, builder, signature.args[0], args[0]).length
 
 
 def _index(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    reader = SequenceReader(context, builder, signature.args[0], args[0])
+    reader = read_sequence(context, builder, signature.args[0], args[0])
     position = context.cast(builder, args[1], signature.args[1], types.int64)
     if signature.args[1].signed:
         position = reader.from_end(position)
@@ -231,26 +251,14 @@ def _index(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 
 def _slice(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    reader = SequenceReader(context, builder, signature.args[0], args[0])
-    key = context.make_helper(builder, signature.args[1], args[1])
-    step = key.step if signature.args[1].has_step else word(1)
-    reader.require(cgutils.is_not_null(builder, step), STEP)
-    backward = builder.icmp_signed("<", step, word(0))
-    low = builder.sext(backward, WORD)
-    high = builder.add(reader.length, low)
-
-    def clamp(bound: Any) -> Any:
-        bound = reader.from_end(bound)
-        bound = builder.select(builder.icmp_signed("<", bound, low), low, bound)
-        return builder.select(builder.icmp_signed(">", bound, high), high, bound)
-
-    start, stop = clamp(key.start), clamp(key.stop)
-    reach = builder.select(backward, builder.sub(start, stop), builder.sub(stop, start))
-    stride = builder.select(backward, builder.neg(step), step)
-    count = builder.add(builder.udiv(builder.sub(reach, word(1)), stride), word(1))
-    count = builder.select(builder.icmp_signed(">", reach, word(0)), count, word(0))
-    step = builder.mul(reader.step, step)
-    return reader.sequence(signature.return_type, reader.slot(start), count, step)
+    reader = read_sequence(context, builder, signature.args[0], args[0])
+    start, count, step = reader.bounds(signature.args[1], args[1])
+    members = count, reader.slot(start), builder.mul(reader.step, step)
+    is_rows = isinstance(reader.kind, Rows)
+    result = reader.sequence(signature.return_type, word(0), word(0)) if is_rows else args[0]
+    for position, member in enumerate(members, 3):
+        result = builder.insert_value(result, member, position)
+    return result
 
 
 def _as_slice(context: Any, builder: Any, rows: Rows, items: Items, value: Any) -> Any:
@@ -258,13 +266,13 @@ def _as_slice(context: Any, builder: Any, rows: Rows, items: Items, value: Any) 
     return reader.sequence(items, reader.start, reader.length)
 
 
-def _field(context: Any, builder: Any, struct: Struct, value: Any, key: str | int) -> Any:
+def read_field(context: Any, builder: Any, struct: Struct, value: Any, key: str | int) -> Any:
     reader = Reader(context, builder, value)
     return reader.item(struct.schema, struct.find(key), reader.member(3))
 
 
 def _subscript_field(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return _field(context, builder, signature.args[0], args[0], signature.args[1].literal_value)
+    return read_field(context, builder, signature.args[0], args[0], signature.args[1].literal_value)
 
 
 def _iterate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -274,7 +282,7 @@ def _iterate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 def _advance(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     cursor = context.make_helper(builder, signature.args[0], args[0])
-    reader = SequenceReader(context, builder, signature.args[0].sequence, cursor.sequence)
+    reader = read_sequence(context, builder, signature.args[0].sequence, cursor.sequence)
     position = builder.load(cursor.position)
     pair = context.make_helper(builder, signature.return_type)
     pair.second = more = builder.icmp_signed("<", position, reader.length)
@@ -289,6 +297,6 @@ extending.lower_builtin(len, Sequence)(_length)
 extending.lower_builtin(operator.getitem, Sequence, types.Integer)(_index)
 extending.lower_builtin(operator.getitem, Sequence, types.SliceType)(_slice)
 extending.lower_builtin(operator.getitem, Struct, types.Literal)(_subscript_field)
-extending.lower_getattr_generic(Struct)(_field)
+extending.lower_getattr_generic(Struct)(read_field)
 extending.lower_builtin("getiter", Sequence)(_iterate)
 extending.lower_builtin("iternext", Cursor)(_advance)

@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
-from .types import Bytes, Cursor, Items, Rows, Struct
+from .types import Bytes, Cursor, Items, List, Nothing, Rows, Strided, Struct
 
 # Version 1 of the layout in <colxchg/lookup.h>.
 _ROOT_OFFSET, _NODE_SIZE = 16, 64
@@ -92,6 +92,14 @@ def _model(kind: type, members: Callable[[Any], list[tuple[str, Any]]]) -> None:
 extending.register_model(Rows)(_RowsModel)
 _model(Items, lambda view: _words(*ROWS_WORDS, "start", "step"))
 _model(Bytes, lambda view: _words(*ROWS_WORDS, "start", "step"))
+_model(
+    Strided,
+    lambda view: _words(
+        *ROWS_WORDS, "start", "step", *(f"n{at}" for at in range(2 * view.rank - 2))
+    ),
+)
+_model(List, lambda view: _words("header"))
+_model(Nothing, lambda view: _words("unused"))
 _model(Struct, lambda view: _words(*SHARED_WORDS, "slot"))
 _model(
     Cursor,

@@ -9,7 +9,8 @@ import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from numba import extending, types
+import numpy as np
+from numba import extending, from_dtype, types
 from numba.core.errors import TypingError
 from numba.core.typeconv import Conversion
 from numba.core.typing import templates
@@ -34,6 +35,8 @@ class Kind(enum.IntEnum):
     FIXED_LIST = 10
     STRUCT = 11
     DICTIONARY = 12
+    DECIMAL = 13
+    OTHER = 14
 
 
 class Node(NamedTuple):
@@ -45,12 +48,13 @@ class Node(NamedTuple):
     child: int
     child_count: int
     name: str
+    scale: int = 0
 
 
 class Schema:
     """The nodes of a lookup, and a digest of them that is safe in a symbol's name."""
 
-    def __init__(self, nodes: tuple[tuple[int, int, int, int, int, str], ...]) -> None:
+    def __init__(self, nodes: tuple[tuple[Any, ...], ...]) -> None:
         self.nodes = [Node(*node) for node in nodes]
         self.digest = hashlib.sha256(repr(nodes).encode()).hexdigest()[:32]
 
@@ -62,6 +66,16 @@ class Schema:
                 return types.none
             case Kind.BOOL:
                 return types.boolean
+            case Kind.FLOAT if node.width == 2:
+                return types.float32
+            case Kind.DECIMAL:
+                return types.float64
+            case Kind.OTHER:
+                what = f"the field {node.name!r}" if node.name else "the items of this list"
+                raise BufferError(
+                    f"a row function cannot read {what}: a union, a run-end encoded array, an "
+                    "interval, or a tensor whose axes are stored in another order; cast or copy it"
+                )
             case Kind.INT | Kind.UINT | Kind.FLOAT:
                 return getattr(types, f"{Kind(node.kind).name.lower()}{8 * node.width}")
             case Kind.FIXED_BYTES | Kind.BYTES | Kind.BYTES_VIEW:
@@ -129,6 +143,45 @@ class Bytes(Sequence):
     def __init__(self) -> None:
         super().__init__("colxchg.Bytes", types.uint8)
 
+    def unify(self, typing: Any, other: Any) -> Any:
+        return self if isinstance(other, types.StringLiteral) else None
+
+
+class Strided(Sequence):
+    """A tensor of one or more axes, whose `start` is an address."""
+
+    def __init__(self, stored: str, rank: int) -> None:
+        self.stored, self.rank = stored, rank
+        item = Strided(stored, rank - 1) if rank > 1 else number_type(stored)
+        super().__init__(f"colxchg.Tensor({stored}, {rank})", item)
+
+
+class Nothing(types.Type):  # type: ignore[misc]
+    """The item of a list to which nothing was appended."""
+
+    def unify(self, typing: Any, other: Any) -> Any:
+        return other
+
+
+class List(Sequence):
+    """A list that a row function builds. It grows only at its end.
+
+    An open one has yet to take the types of what is appended, and Numba types no use of it.
+    """
+
+    def __init__(self, item: Any, is_open: bool = False) -> None:
+        self.is_open = is_open
+        super().__init__(f"colxchg.List({item}{', ...' * is_open})", item)
+
+    def is_precise(self) -> bool:
+        return not self.is_open
+
+    def unify(self, typing: Any, other: Any) -> Any:
+        if not isinstance(other, Sequence):
+            return None
+        item = typing.unify_pairs(self.item, other.item)
+        return None if item is None else List(item, self.is_open and not isinstance(other, List))
+
 
 class Struct(types.Type):  # type: ignore[misc]
     """One slot of a struct."""
@@ -158,19 +211,30 @@ class Cursor(types.SimpleIteratorType):  # type: ignore[misc]
         self.sequence = sequence
         super().__init__(f"colxchg.Cursor({sequence})", sequence.item)
 
+    def unify(self, typing: Any, other: Any) -> Any:
+        """A list's type may widen after a loop over it was typed."""
+        both = isinstance(other, Cursor) and typing.unify_pairs(self.sequence, other.sequence)
+        return Cursor(both) if both else None
+
 
 BYTES = Bytes()
-STRINGS = BYTES, types.Optional(BYTES)
+NOTHING = Nothing("colxchg.Nothing")
 
 
 @functools.lru_cache(maxsize=1024)
-def _type_of_nodes(nodes: tuple[tuple[int, int, int, int, int, str], ...]) -> Rows:
-    schema = Schema(nodes)
-    for node in schema.nodes:
-        if node.kind == Kind.FLOAT and node.width == 2:
-            field = f" of the field {node.name!r}" if node.name else ""
-            raise BufferError(f"Numba cannot read the float16 type{field}; cast it to float32")
-    return Rows(schema)
+def _type_of_nodes(nodes: tuple[tuple[Any, ...], ...]) -> Rows:
+    return Rows(Schema(nodes))
+
+
+def number_type(name: str) -> Any:
+    """What the numbers of a dtype are read as."""
+    if name.startswith(("float8", "complex")) or not hasattr(np, name.replace("bf", "f")):
+        raise TypeError(f"a row function cannot read {name}; cast it to float32")
+    return types.float32 if name.endswith("float16") else from_dtype(np.dtype(name))
+
+
+def unwrapped(kind: Any) -> Any:
+    return kind.type if isinstance(kind, types.Optional) else kind
 
 
 def typeof(column: Column, context: object = None) -> Rows:
@@ -178,7 +242,7 @@ def typeof(column: Column, context: object = None) -> Rows:
     return rows
 
 
-def _declare(function: object, result: Callable[..., Any], arity: int) -> None:
+def declare(function: object, result: Callable[..., Any], arity: int) -> None:
     """Unlike `type_callable`, an abstract template is tried again with optionals unwrapped."""
 
     class Template(templates.AbstractTemplate):  # type: ignore[misc]
@@ -202,12 +266,6 @@ def _subscript(view: Any, key: Any) -> Any:
     return None
 
 
-def _comparison(left: Any, right: Any) -> Any:
-    ours = [side in STRINGS for side in (left, right)]
-    literals = [isinstance(side, types.Bytes) for side in (left, right)]
-    return types.boolean if any(ours) and sum(ours + literals) == 2 else None
-
-
 class _Fields(templates.AttributeTemplate):  # type: ignore[misc]
     key = Struct
 
@@ -216,7 +274,5 @@ class _Fields(templates.AttributeTemplate):  # type: ignore[misc]
 
 
 extending.infer_getattr(_Fields)
-_declare(len, lambda view: types.int64 if isinstance(view, Sequence) else None, 1)
-_declare(operator.getitem, _subscript, 2)
-_declare(operator.eq, _comparison, 2)
-_declare(operator.ne, _comparison, 2)
+declare(len, lambda view: types.int64 if isinstance(view, Sequence) else None, 1)
+declare(operator.getitem, _subscript, 2)

@@ -46,6 +46,10 @@ def to_pyarrow(column: Column, wanted: Any) -> Any:
     return array if wanted is None or array.type == wanted else array.cast(wanted)
 
 
+def to_awkward(column: Column) -> Any:
+    return _require("awkward", column).from_arrow(to_pyarrow(column, None))
+
+
 def leaf_format(column: Column) -> str:
     """The format beneath any fixed-size lists, or an extension's lists; empty for a tensor."""
     column = column[:0] if column.format else column

@@ -111,6 +111,9 @@ _PEERS = {
         _select_hugging_face,
     ),
     "datasets.IterableDataset": Peer(lambda data: data.with_format("arrow").iter(_BATCH_ROWS)),
+    "awkward.Array": Peer(
+        lambda array: sys.modules["awkward"].to_arrow(array, extensionarray=False)
+    ),
     "datasets.Table": Peer(lambda table: table.table),
     "datasets.Column": Peer(_hugging_face_column),
     "datasets.DatasetDict": _refuse('choose a split, such as data["train"]'),

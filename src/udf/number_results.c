@@ -1,4 +1,4 @@
-/* The column that a function's results go into. */
+/* The column of a function that gives one number for each row. */
 #include "column/builder.h"
 #include "core/integer.h"
 #include "udf/lookup.h"

@@ -1,0 +1,173 @@
+"""A row function as it stands at one call, and the copy of it that Numba compiles.
+
+Numba freezes the globals and the closure that a function reads. So they are part of its identity.
+"""
+
+from __future__ import annotations
+
+import dis
+import functools
+import hashlib
+import inspect
+from collections.abc import Callable, Hashable
+from types import CellType, CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+from numba.core.registry import cpu_target
+
+# The name of a global in each copy, which says whether its lists lie in scratch memory.
+OWN_LISTS = "__colxchg_own_lists__"
+# The name of another, which says whether its result has integers, and so must be exact.
+EXACT = "__colxchg_exact__"
+# The constant that stands for the list of a generator expression.
+GENERATED = "__colxchg_generated__"
+
+_LIBRARIES = "builtins", "math", "cmath", "operator", "numpy", "numba"
+_COLLECTIONS = list, set, frozenset
+
+
+@functools.lru_cache(maxsize=1024)
+def _names_in(code: CodeType) -> tuple[str, ...]:
+    inner = (_names_in(each) for each in code.co_consts if isinstance(each, CodeType))
+    return tuple(dict.fromkeys(code.co_names + sum(inner, ())))
+
+
+def _is_of_library(name: str | None) -> bool:
+    return (name or "").partition(".")[0] in _LIBRARIES
+
+
+def _in_cell(cell: CellType) -> Any:
+    return None if cell == CellType() else cell.cell_contents
+
+
+def _snapshot(value: Any, names: tuple[str, ...], seen: tuple[Any, ...]) -> Hashable:
+    """`names` are those that the function which reads the value may use as its attributes."""
+    if isinstance(value, int | float | complex | str | bytes | np.generic):
+        return id(type(value)), repr(value)
+    if isinstance(value, (tuple, *_COLLECTIONS)):
+        return type(value), *(_snapshot(each, names, seen) for each in value)
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.shape, hashlib.sha256(value.tobytes()).digest()
+    if isinstance(value, ModuleType | FunctionType) and value not in seen:
+        seen = *seen, value
+        if isinstance(value, ModuleType) and not _is_of_library(value.__name__):
+            return value, _snapshot([vars(value).get(name) for name in names], names, seen)
+        if isinstance(value, FunctionType) and not _is_of_library(value.__module__):
+            names = _names_in(value.__code__)
+            read = [value.__globals__.get(name) for name in names]
+            read += *map(_in_cell, value.__closure__ or ()), value.__defaults__
+            return value.__code__, _snapshot(read, names, seen)
+    hashing: object = type(value).__hash__
+    return value if hashing is object.__hash__ or callable(value) else id(value)
+
+
+def _as_list(code: CodeType) -> CodeType:
+    """A generator expression as a list comprehension, which Numba compiles.
+
+    Each instruction keeps its place, so no jump or line changes.
+    """
+    steps, raw = list(dis.get_instructions(code)), bytearray(code.co_code)
+    names = [step.opname for step in steps]
+
+    def put(at: int, name: str, argument: int = 0) -> None:
+        raw[steps[at].offset : steps[at].offset + 2] = dis.opmap[name], argument
+
+    start, given = names.index("RETURN_GENERATOR"), names.index("YIELD_VALUE")
+    end = next(at for at, name in enumerate(names) if name in ("RETURN_VALUE", "RETURN_CONST"))
+    loops = (step for step in steps[:given] if step.opname == "FOR_ITER")
+    put(start, "LOAD_CONST", len(code.co_consts))
+    put(given, "LIST_APPEND", 1 + sum(step.argval > steps[given].offset for step in loops))
+    # What follows the return handles a StopIteration, and the constant before it is None.
+    constant = [end - 1] if names[end] == "RETURN_VALUE" else []
+    for at in start + 1, given + 1, given + 2, *constant:
+        put(at, "NOP")
+    put(end, "RETURN_VALUE")
+    return code.replace(
+        co_code=bytes(raw),
+        co_consts=(*code.co_consts, GENERATED),
+        co_flags=code.co_flags & ~inspect.CO_GENERATOR,
+        co_stacksize=code.co_stacksize + 1,
+    )
+
+
+def _is_unknown_to_numba(function: FunctionType) -> bool:
+    cpu_target.target_context.refresh()
+    try:
+        cpu_target.typing_context.resolve_value_type(function)
+    except ValueError:
+        return not _is_of_library(function.__module__)
+    return False
+
+
+def _listed(items: Any) -> Any:
+    return [each for each in items]  # noqa: C416
+
+
+class Copier:
+    """Copies a function, and the plain helpers that it calls, and decorates them for one target."""
+
+    def __init__(self, decorate: Callable[[Any], Any], own_lists: bool, exact: bool) -> None:
+        self.decorate, self.own_lists, self.exact = decorate, own_lists, exact
+        self.needs_scratch = False
+        self.copies: dict[FunctionType, Any] = {}
+
+    def code(self, code: CodeType) -> CodeType:
+        code = code.replace(co_consts=tuple(map(self.value, code.co_consts)))
+        names = {step.opname for step in dis.get_instructions(code)}
+        # Without a `try`, its handlers only restore a comprehension's variables. Under Python 3.12
+        # they make Numba lose the keywords of calls.
+        if "PUSH_EXC_INFO" not in names:
+            code = code.replace(co_exceptiontable=b"")
+        self.needs_scratch |= "BUILD_LIST" in names and self.own_lists
+        if code.co_name == "<genexpr>":
+            self.needs_scratch = True
+            return _as_list(code)
+        return code
+
+    def value(self, value: Any) -> Any:
+        if isinstance(value, CodeType):
+            return self.code(value)
+        if isinstance(value, FunctionType) and _is_unknown_to_numba(value):
+            return self.function(value)
+        return tuple(value) if isinstance(value, _COLLECTIONS) else value
+
+    def function(self, function: FunctionType) -> Any:
+        if function in self.copies:
+            return self.copies[function]
+        scope = {**function.__globals__, OWN_LISTS: self.own_lists, EXACT: self.exact}
+        if self.own_lists:
+            scope.setdefault("list", _listed)
+        cells = tuple(CellType() for _ in function.__closure__ or ())
+        code = self.code(function.__code__)
+        copy = FunctionType(code, scope, None, function.__defaults__, cells)
+        self.copies[function] = self.decorate(copy)
+        for name in scope.keys() & _names_in(function.__code__):
+            scope[name] = self.value(scope[name])
+        for cell, original in zip(cells, function.__closure__ or (), strict=True):
+            cell.cell_contents = self.value(_in_cell(original))
+        return self.copies[function]
+
+
+class RowFunction:
+    """Two are equal if they would compile alike."""
+
+    def __init__(self, function: Any) -> None:
+        self.given, self.plain = function, getattr(function, "py_func", function)
+        if not isinstance(self.plain, FunctionType):
+            raise TypeError(f"function is {function!r}; pass a Python function of one row")
+        if inspect.isgeneratorfunction(self.plain):
+            raise TypeError(f"{self.plain.__name__} yields; return a list or a comprehension")
+        if self.plain.__code__.co_kwonlyargcount:
+            raise TypeError(
+                f"{self.plain.__name__} has keyword-only parameters; args go by position"
+            )
+        own = None if function is self.plain else function
+        self._identity = own, _snapshot(self.plain, (), ())
+        self._hash = hash(self._identity)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, RowFunction) and self._identity == other._identity
