@@ -25,6 +25,7 @@ INLINE void pad_cells(const struct padded_task *task, int64_t first, int64_t row
     int64_t lead = 0;
     const struct padded_row found = padded_fit(task, row, place == 0, &lead);
     padded_put(task, &found, row, place - lead, KIND, TARGET, task->padded + cell * WORD);
+    if (task->byte_mask) task->byte_mask[cell] = (uint64_t)(place - lead) < (uint64_t)found.length;
     if (++place < task->width * task->lanes) continue;
     place = 0;
     row++;
@@ -39,6 +40,7 @@ INLINE void pad_vectors(const struct padded_task *task) {
                 first = warp * PADDED_VECTORS * STRIDE + threadIdx.x % WARP * CELLS,
                 row_cells = task->width * task->lanes;
   vector values[PADDED_VECTORS];
+  uint64_t masks[PADDED_VECTORS];
   uint32_t made = 0, slow = 0;
   const uint8_t *from = NULL;
   int64_t row = 0, place = first, known = -1, lead = 0, slot = 0, cells = 0;
@@ -64,17 +66,23 @@ INLINE void pad_vectors(const struct padded_task *task) {
     slow |= 1U << v;
     if (place + CELLS > row_cells || !is_quick) continue;
     uint32_t loss = 0;
+    masks[v] = 0;
     UNROLL
-    for (int32_t i = 0; i < CELLS; i++)
+    for (int32_t i = 0; i < CELLS; i++) {
+      const bool inside = (uint64_t)(place - lead + i) < (uint64_t)cells;
       values[v].cells[i] =
-          (uint64_t)(place - lead + i) < (uint64_t)cells
-              ? (cell_bits)padded_convert(from, slot + place + i, true, KIND, TARGET, &loss)
-              : (cell_bits)task->source.fill;
+          inside ? (cell_bits)padded_convert(from, slot + place + i, true, KIND, TARGET, &loss)
+                 : (cell_bits)task->source.fill;
+      masks[v] |= (uint64_t)inside << 8 * i;
+    }
     made |= (uint32_t) !(loss & task->source.refused) << v;
   }
   UNROLL
   for (int32_t v = 0; v < PADDED_VECTORS; v++)
-    if (made >> v & 1) *(vector *)(task->padded + (first + v * STRIDE) * WORD) = values[v];
+    if (made >> v & 1) {
+      *(vector *)(task->padded + (first + v * STRIDE) * WORD) = values[v];
+      if (task->byte_mask) integer_store(task->byte_mask + first + v * STRIDE, CELLS, masks[v]);
+    }
   ROLLED
   for (int64_t cell = first, left = slow & ~made; left; cell += STRIDE, left >>= 1)
     if (left & 1) pad_cells(task, cell, cell / row_cells, cell % row_cells);

@@ -50,6 +50,7 @@ struct padded_task {
   const int64_t *ends; /* the row after each */
   int64_t chunk_count;
   uint8_t *padded, *values;
+  uint8_t *byte_mask; /* if set, a GPU that pads also writes here whether each cell has an item */
   const uint8_t *mask;
   int64_t *offsets;
   struct padded_report *report;

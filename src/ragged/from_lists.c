@@ -95,6 +95,17 @@ static colxchg_status choose_width(struct request *request) {
                  "a row is longer than the width 0; widen it, or ask to truncate");
 }
 
+/* On a GPU, a launch for the mask alone would find every row again. */
+static bool first_field_writes_mask(const struct request *request) {
+  const struct padding *padding = &request->lists.padding;
+  const struct list_output *mask = &request->outputs[request->count];
+  const int32_t target = mask->plan.task.target;
+  return !device_is_cpu(padding->device) && padding->task.chunk_count == 1 &&
+         !padding->task.only.item_validity && request->outputs->item->lanes == 1 &&
+         !mask->plan.sources &&
+         (target == CELL_BOOL || target == CELL_UINT8 || target == CELL_INT8);
+}
+
 static colxchg_status pad(struct request *request) {
   const colxchg_padded_options *choices = &request->choices;
   struct lists *lists = &request->lists;
@@ -112,12 +123,15 @@ static colxchg_status pad(struct request *request) {
     TRY(place_output(request, output, 2, (const int64_t[]){task->rows, task->width}));
   /* A measured width fits every row unless it was capped, and their offsets are checked. */
   const bool fits = lists->is_measured && (task->truncates || lists->report.longest <= task->width);
+  const bool is_fused = first_field_writes_mask(request);
   for (struct list_output *output = request->outputs; output <= mask; output++) {
     if (!output->made->view.data) continue;
     TRY(lists_aim(lists, output));
     task->padded = output->made->view.data;
-    TRY(padding_run_step(&lists->padding, PADDED_PAD, task->rows,
-                         2 * task->width * task->lanes * cell_size(task->target)));
+    task->byte_mask = is_fused && output == request->outputs ? mask->made->view.data : NULL;
+    if (output != mask || !is_fused)
+      TRY(padding_run_step(&lists->padding, PADDED_PAD, task->rows,
+                           2 * task->width * task->lanes * cell_size(task->target)));
     if (output->plan.may_fault || (output == mask && !fits)) TRY(lists_check(lists, output));
   }
   return COLXCHG_OK;
