@@ -1,4 +1,4 @@
-/* Every kernel for every supported GPU, and the choice of an NVRTC. None of this needs a GPU. */
+/* The kernels for the supported GPUs, and the choice of an NVRTC. None of this needs a GPU. */
 #include <pthread.h>
 
 #include "check.h"
@@ -9,7 +9,10 @@
 #include "kernels/tile.h"
 #include "process.h"
 
-static const int32_t architectures[] = {75, 80, 86, 87, 89, 90, 100, 103, 110, 120, 121};
+/* The first ones are the newest, and the oldest for each branch on __CUDA_ARCH__. The others have
+ * the same source as one of those. */
+static const int32_t architectures[] = {121, 75, 80, 89, 86, 87, 90, 100, 103, 110, 120};
+enum { DISTINCT = 4 };
 static const struct kernel_key keys[] = {{KERNEL_TILE, 4, 16, 63, TILE_GATHER_TABLE},
                                          {KERNEL_SCAN},
                                          {KERNEL_PACK},
@@ -32,6 +35,7 @@ static void *compile_half(void *first) {
   static _Thread_local colxchg_error failure;
   for (intptr_t i = (intptr_t)first; i < COUNT_OF(architectures); i += 2)
     for (int family = 0; family < COUNT_OF(keys); family++) {
+      if (i >= DISTINCT && family != KERNEL_SUM) continue;
       const struct queue gpu = {&cuda_backend, .architecture = architectures[i]};
       struct machine_code code;
       if (kernel_code(&keys[family], &gpu, &code, &failure)) return strdup(failure.message);
@@ -39,7 +43,7 @@ static void *compile_half(void *first) {
   return NULL;
 }
 
-TEST(every_family_compiles_for_every_architecture) {
+TEST(every_variant_of_the_source_compiles_and_every_architecture_is_accepted) {
   NEEDS(has_nvrtc());
   cache_use_fresh_folder();
   const int64_t before = colxchg_counter(COLXCHG_COUNTER_COMPILES);
@@ -51,7 +55,7 @@ TEST(every_family_compiles_for_every_architecture) {
   for (int i = 0; i < 2; i++)
     if (failures[i]) fail_msg("%s", (char *)failures[i]);
   assert_int_equal(colxchg_counter(COLXCHG_COUNTER_COMPILES) - before,
-                   COUNT_OF(architectures) * COUNT_OF(keys));
+                   DISTINCT * COUNT_OF(keys) + COUNT_OF(architectures) - DISTINCT);
 }
 
 TEST(a_newer_gpu_gets_ptx_and_an_older_one_is_refused) {
@@ -80,7 +84,7 @@ TEST(the_nvrtc_that_knows_the_gpu_is_chosen) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      cmocka_unit_test(every_family_compiles_for_every_architecture),
+      cmocka_unit_test(every_variant_of_the_source_compiles_and_every_architecture_is_accepted),
       cmocka_unit_test(a_newer_gpu_gets_ptx_and_an_older_one_is_refused),
       cmocka_unit_test(the_nvrtc_that_knows_the_gpu_is_chosen),
   };
