@@ -5,7 +5,9 @@ endif()
 
 set(package "PYTHONPATH=${COLXCHG_PACKAGE_ROOT}")
 colxchg_add_pytest(python.package "${package};${cache}" . --ignore test_install.py --ignore faults
-                   --ignore peers/test_engines.py)
+                   --ignore peers/test_engines.py --ignore test_lifetime.py)
+# It measures the resident memory of its whole process, so it shares that with no other test.
+colxchg_add_pytest(python.lifetime "${package};${cache}" test_lifetime.py)
 colxchg_add_pytest(python.engines "${package};${cache}" peers/test_engines.py)
 colxchg_add_pytest(python.old_peers "${package}:${COLXCHG_OLD_PEERS};${cache}" peers/test_table_peers.py
                    peers/test_consumers.py)
