@@ -19,19 +19,15 @@ def assert_flat(action, count, watched):
         references = [sys.getrefcount(item) for item in (*watched, colxchg.Column)]
         return references, pa.total_allocated_bytes(), colxchg.counters()["live_bytes"]
 
-    def growth():
-        before, resident, blocks = state(), resident_bytes(), sys.getallocatedblocks()
-        for _ in range(count):
-            action()
-        assert state() == before
-        assert sys.getallocatedblocks() - blocks < count // 10
-        return resident_bytes() - resident
-
     for _ in range(2000):
         action()
-    # The smallest leak, of one 16-byte block each time, is more than this in every round. The rest
-    # of the process can add as much to one.
-    assert any(growth() < 8 * count + (1 << 18) for _ in range(3))
+    before, resident, blocks = state(), resident_bytes(), sys.getallocatedblocks()
+    for _ in range(count):
+        action()
+    assert state() == before
+    assert sys.getallocatedblocks() - blocks < count // 10
+    # The smallest leak, of one 16-byte block each time, is more than this.
+    assert resident_bytes() - resident < 8 * count + (1 << 18)
 
 
 @pytest.fixture(autouse=True)
