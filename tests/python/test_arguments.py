@@ -172,3 +172,21 @@ def test_a_dtype_applies_to_the_items_of_nested_rows():
         np.asarray(colxchg.from_arrow(TABLE), bool)
     words = colxchg.from_arrow(pa.array(["a", None]))
     assert np.asarray(words, np.dtypes.StringDType(na_object=None)).tolist() == ["a", None]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda allow: colxchg.copy(np.ones(2), np.ones(2, np.int8), cast=True, allow=allow),
+        lambda allow: colxchg.from_dlpack(np.ones(2)).to_tensor(allow=allow),
+        lambda allow: colxchg.to_matrix(np.ones(2), allow=allow),
+        lambda allow: colxchg.from_matrix(np.ones(2), allow=allow),
+        lambda allow: colxchg.to_padded(pa.array([[1]]), allow=allow),
+        lambda allow: colxchg.Encoder({"x": colxchg.Matrix(allow=allow)}, {"x": [1]}),
+    ],
+)
+def test_every_call_reads_allow_alike(call):
+    for allow in None, (), "range", ["range", "fraction"]:
+        call(allow)
+    with pytest.raises(ValueError, match="allow is 'overflow'; choose one of range"):
+        call("overflow")

@@ -102,7 +102,6 @@ def test_strings_from_bytes(device):
         ({"offsets": [0, 4], "mask": [True, True]}, "2 entries"),
         ({"offsets": [0, 4], "type": "string"}, "bytes"),
         ({"offsets": [0, 4], "type": "text"}, "string"),
-        ({}, "offsets or lengths"),
     ],
 )
 def test_bad_rows_are_refused(arguments, words, device):
@@ -159,3 +158,8 @@ def test_builders_on_oneapi():
 def test_categories_may_be_a_matrix_or_a_range():
     assert list(colxchg.from_codes([1], np.eye(2)).values()) == [[1, 0], [0, 1]]
     assert list(colxchg.from_codes([1], range(5, 8))) == [6]
+
+
+def test_rows_need_offsets_or_lengths():
+    with pytest.raises(TypeError, match="offsets or lengths"):
+        colxchg.from_jagged(np.ones(3))

@@ -50,6 +50,8 @@ def from_jagged(
         if offsets is not None or lengths is not None:
             raise TypeError("a nested tensor has its own offsets; pass none")
         values, offsets, lengths = _unnest(values)
+    elif offsets is None and lengths is None:
+        raise TypeError("pass offsets or lengths")
     offsets, lengths, mask = (
         None if given is None else as_mask(given, stream, copy)
         for given in (offsets, lengths, mask)

@@ -195,8 +195,9 @@ class Column(_native.Handle):
         """
         stream = with_pool(stream, allocator)
         source = self if fill is None else self.with_options(fill=fill)
+        allowed = _arguments.parse_allow(allow)
         if dtype is not None:
-            wanted, allowed = _arguments.dtype_fields(dtype), _arguments.parse_allow(allow)
+            wanted = _arguments.dtype_fields(dtype)
             return _native.to_tensor(source, wanted, allowed, device, copy, stream)
         if self.format is None:
             policy = _arguments.POLICIES[self._copy] if copy is None else copy

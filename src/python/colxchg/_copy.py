@@ -74,7 +74,7 @@ def _run(
         if to.type != source.type:
             raise ValueError(f"dst is {to.type} and src is {source.type}; pass cast=True")
     terms = _term("offset", offset, stream), _term("scale", scale, stream)
-    allowed = parse_allow(allow or ())
+    allowed = parse_allow(allow)
     _native.copy(dst, _source(src), stream, mode, cast or has_terms, allowed, *terms)
 
 
@@ -112,7 +112,7 @@ def copy(
         if not track:
             raise ValueError("an untracked copy is ordered only by its stream; pass one")
         is_plain = offset is scale is allocator is None and (cast or not allow)
-        if is_plain and _native.copy_torch(dst, src, parse_allow(allow or ()) if cast else None):
+        if is_plain and _native.copy_torch(dst, src, parse_allow(allow) if cast else None):
             return
     mode = _TRACKED if track else _UNTRACKED
     _run(dst, src, with_pool(stream, allocator), mode, cast, offset, scale, allow)

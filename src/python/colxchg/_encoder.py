@@ -133,6 +133,7 @@ class Encoder:
         *,
         progress: Callable[[int], object] | None = None,
         stream: CudaStream = None,
+        allocator: Allocator = None,
     ) -> None:
         if not isinstance(outputs, Mapping) or not all(
             isinstance(key, str) and isinstance(output, Output) for key, output in outputs.items()
@@ -140,7 +141,7 @@ class Encoder:
             raise TypeError("outputs is a mapping from names to Matrix, Tensor, Padded or Jagged")
         if not outputs:
             raise ValueError("there is no output; pass one or more")
-        self._open(_learn(outputs, source, progress, stream))
+        self._open(_learn(outputs, source, progress, with_pool(stream, allocator)))
         for key, output in self._outputs:
             scaled = outputs[key]._scaled_names()
             for each in output.inputs:

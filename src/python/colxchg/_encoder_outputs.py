@@ -91,6 +91,8 @@ class Output:
     def __post_init__(self) -> None:
         if isinstance(vars(self).get("columns"), set | frozenset):
             raise TypeError("a set of columns has no order; pass a list")
+        if isinstance(vars(self).get("column"), list):
+            raise TypeError(f"a {type(self).__name__} has one column; pass its name, and no list")
         for name, value in vars(self).items():
             if isinstance(value, Iterator):
                 object.__setattr__(self, name, list(value))

@@ -38,8 +38,12 @@ def _select(source: Any, names: Sequence[str] | None) -> Any:
     return peer.select(source, [name for name in own if label_name(name) in wanted] or own[:1])
 
 
+def _is_one_value(values: object) -> bool:
+    return values is None or isinstance(values, str | bytes | int | float)
+
+
 def _mapping_column(name: object, values: Any, stream: CudaStream) -> Any:
-    if values is None or isinstance(values, str | bytes | int | float):
+    if _is_one_value(values):
         raise TypeError(f'the column "{name}" is one value; pass a list with one for each row')
     try:
         return as_categories(values, stream) if isinstance(values, list | tuple) else values
@@ -53,6 +57,9 @@ def read_table(source: Any, names: Sequence[str] | None, stream: CudaStream) -> 
     if peer is tables.MAPPING:
         own = _select(source, names).items()
         return as_column({key: _mapping_column(key, each, stream) for key, each in own}, stream)
+    first = source[0] if isinstance(source, list) and source else None
+    if isinstance(first, dict) and any(map(_is_one_value, first.values())):
+        raise TypeError("the table is a list of rows; pass pyarrow.Table.from_pylist(rows)")
     if peer is not tables.FRAME and peer is not tables.GPU_FRAME:
         return as_column(_select(source, names), stream)
     labels = names or [label_name(each) for each in (*source.columns, *source.index.names)]

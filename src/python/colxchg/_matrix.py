@@ -199,13 +199,15 @@ def to_matrix_mask(
     )
 
 
-def categories(table: object, *, stream: CudaStream = None) -> dict[str, Column]:
+def categories(
+    table: object, *, stream: CudaStream = None, allocator: Allocator = None
+) -> dict[str, Column]:
     """For each column that `to_matrix` turns into codes, the value of each code, on the host.
 
     Pass the result to `to_matrix` so that later batches get the same codes. A column of only nulls
     may be a dictionary in a later batch, so it gets empty categories, which do not affect numbers.
     """
-    is_frame = _selection.is_frame(table)
+    stream, is_frame = with_pool(stream, allocator), _selection.is_frame(table)
     whole = pandas_frames.read_possible_categories(table) if is_frame else as_column(table, stream)
     count = whole.child_count if _selection.is_struct(whole) else None
     children = [whole] if count is None else [whole.child(i, stream=stream) for i in range(count)]

@@ -65,7 +65,7 @@ def _fields(
     out: Any,
     stream: CudaStream,
 ) -> tuple[Any, ...]:
-    allowed = parse_allow(allow) if allow else 0
+    allowed = parse_allow(allow)
     if names is None:
         known = None if categories is None else as_categories(categories, stream)
         return ((0, dtype_fields(dtype), allowed, parse_fill(fill), known, out),)
