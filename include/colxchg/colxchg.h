@@ -12,7 +12,7 @@
  *   when 4096 calls are unfinished or hold over 1 GiB that the caller has already released.
  * - A call that reads or writes oneAPI memory blocks.
  * - On a stream under graph capture, only colxchg_copy and colxchg_cast work; other device calls
- * refuse. */
+ *   refuse. */
 #ifndef COLXCHG_COLXCHG_H
 #define COLXCHG_COLXCHG_H
 
@@ -25,7 +25,7 @@ extern "C" {
 #endif
 
 #define COLXCHG_VERSION_MAJOR 0
-#define COLXCHG_VERSION_MINOR 1
+#define COLXCHG_VERSION_MINOR 2
 #define COLXCHG_VERSION_PATCH 0
 
 struct DLManagedTensor;
@@ -43,7 +43,7 @@ enum {
   COLXCHG_DEVICE_FAILED = 7, /* the driver or the compiler reported an error */
   COLXCHG_STREAM_FAILED = 8, /* the producer of a stream reported an error */
   COLXCHG_INTERRUPTED = 9,   /* the caller's colxchg_interrupt ended a wait */
-  COLXCHG_OUT_OF_RANGE = 10  /* an index names no row or column */
+  COLXCHG_OUT_OF_RANGE = 10  /* a row or column that is taken, selected or encoded is absent */
 };
 
 /* The cause of a failure and its remedy, as a NUL-terminated string. */
@@ -387,7 +387,7 @@ int64_t colxchg_column_chunk_count(const colxchg_column *column);
 int64_t colxchg_column_child_count(const colxchg_column *column);
 /* NULL if there is no such child. */
 const char *colxchg_column_child_name(const colxchg_column *column, int64_t index);
-/* The index of the child of this name. Fails if there is none, or more than one. */
+/* The index of the child of this name. COLXCHG_INVALID if there is none, or more than one. */
 colxchg_status colxchg_column_find_child(const colxchg_column *column, const char *name,
                                          int64_t *out, colxchg_error *error);
 /* The schema that an Arrow export would have under these options. */
@@ -426,7 +426,8 @@ colxchg_status colxchg_column_take(colxchg_column *column, colxchg_column *indic
 colxchg_status colxchg_column_take_range(colxchg_column *column, int64_t start, int64_t step,
                                          int64_t count, const colxchg_options *options,
                                          colxchg_column **out, colxchg_error *error);
-/* A table of these children of a struct column, in this order, sharing the memory. */
+/* A table of these children of a struct column, in this order, sharing the memory. An index that
+ * names no child is COLXCHG_OUT_OF_RANGE. */
 colxchg_status colxchg_column_select(colxchg_column *table, int64_t count, const int64_t *indices,
                                      const colxchg_options *options, colxchg_column **out,
                                      colxchg_error *error);
@@ -469,9 +470,9 @@ colxchg_status colxchg_column_part(colxchg_column *column, int32_t part,
                                    colxchg_error *error);
 
 /* The column on `options->device`, in the same form and chunks. It is shared if that device can
- * access its memory and the policy is not "always". Otherwise what its
- * rows use of each buffer, and each distinct dictionary, is copied into one allocation. Blocks to
- * read offsets that lie on a device. */
+ * access its memory and the policy is not "always". Otherwise what its rows use of each buffer, and
+ * each distinct dictionary, is copied into one allocation. Blocks to read offsets that lie on a
+ * device. */
 colxchg_status colxchg_column_move(colxchg_column *column, const colxchg_options *options,
                                    colxchg_column **out, colxchg_error *error);
 /* The same, in exactly one chunk. Differing dictionaries are merged, which blocks. Offsets, run
@@ -529,7 +530,7 @@ colxchg_status colxchg_column_copy(colxchg_column *dst, colxchg_column *src,
 /* Lossy conversions that the caller allows. Rounding to a float is always allowed. */
 enum {
   /* A value outside the dtype's range saturates, or becomes infinite in a float that can. NaN
-     becomes the integer 0. */
+   * becomes the integer 0. */
   COLXCHG_ALLOW_RANGE = 1,
   /* A value with a fractional part is truncated toward zero. */
   COLXCHG_ALLOW_FRACTION = 2,
@@ -554,12 +555,13 @@ typedef struct colxchg_cast_options {
   colxchg_column *offsets, *scales;
 } colxchg_cast_options;
 
-/* The three calls above between any two of bool, the integers, float16, bfloat16, float32, float64,
- * float8_e4m3fn and float8_e5m2. The host and the GPU give the same bits. A loss that is not
- * allowed is COLXCHG_UNSUPPORTED, names the first such element, and leaves the values of `dst`
- * unspecified. On a GPU, the call blocks to check for one unless the dtypes or `allow` rule it out.
- * Only a cast that needs no check, and has no tensor of offsets or scales, can be captured. Between
- * pageable memory and a GPU, the narrower dtype crosses the bus. */
+/* colxchg_copy, colxchg_copy_prepare and colxchg_column_copy, between any two of bool, the
+ * integers, float16, bfloat16, float32, float64, float8_e4m3fn and float8_e5m2. The host and the
+ * GPU give the same bits. A loss that is not allowed is COLXCHG_UNSUPPORTED, names the first such
+ * element, and leaves the values of `dst` unspecified. On a GPU, the call blocks to check for one
+ * unless the dtypes or `allow` rule it out. Only a cast that needs no check, and has no tensor of
+ * offsets or scales, can be captured. Between pageable memory and a GPU, the narrower dtype crosses
+ * the bus. */
 colxchg_status colxchg_cast(const colxchg_view *dst, const colxchg_view *src,
                             const colxchg_cast_options *cast, const colxchg_options *options,
                             colxchg_error *error);
@@ -637,8 +639,8 @@ typedef struct colxchg_table_options {
   int64_t name_count;
   const char *const *names; /* one for each column; NULL numbers them from "0" */
   colxchg_column *mask;     /* a bool tensor of the matrix's shape, false for each null, or NULL */
-  colxchg_dtype
-      dtype; /* of the columns, converted as by colxchg_to_matrix; all zero keeps the matrix's */
+  /* Of the columns, converted as by colxchg_to_matrix; all zero keeps the matrix's. */
+  colxchg_dtype dtype;
   uint32_t allow; /* COLXCHG_ALLOW_ flags */
 } colxchg_table_options;
 
@@ -675,8 +677,8 @@ typedef struct colxchg_padded_options {
    * capped by `max_width`. If those are zero too, an `into` sets it. */
   int32_t has_width;
   int64_t width, max_width, multiple_of;
-  int64_t field_count; /* zero is one tensor of the items' own dtype; structs need their fields
-                          listed */
+  /* Zero gives one tensor of the items' own dtype. Structs need their fields listed. */
+  int64_t field_count;
   const colxchg_list_field *fields;
   colxchg_column *mask_into; /* as a field's `into` */
   colxchg_dtype mask_dtype;  /* all zero means that of `mask_into`, or else bool */
@@ -756,8 +758,7 @@ enum {
 };
 
 /* A column that an output reads. A string, or a dictionary's, becomes its code: its rank among the
- * distinct values that the learner saw, sorted by their bytes. Any pointer but `name` may be NULL.
- */
+ * distinct values that were learnt, sorted by their bytes. Any pointer but `name` may be NULL. */
 typedef struct colxchg_input {
   const char *name;
   uint64_t flags; /* COLXCHG_INPUT_ flags */
@@ -770,7 +771,7 @@ typedef struct colxchg_input {
   uint64_t reserved;          /* zero */
 } colxchg_input;
 
-/* Follows the rules of colxchg_options. All of an array have one size. */
+/* Follows the rules of colxchg_options. The outputs of one array all have the same `size`. */
 typedef struct colxchg_output {
   uint32_t size;
   int32_t kind; /* a COLXCHG_OUTPUT_ value */
@@ -792,19 +793,20 @@ typedef struct colxchg_output {
   const colxchg_padded_options *padded; /* may be NULL; it has no fields and no `mask_into` */
 } colxchg_output;
 
-/* Copies what it is given. */
+/* Copies the outputs and all that they point to, so the caller may free them on return. */
 colxchg_status colxchg_learner_new(int64_t output_count, const colxchg_output *outputs,
                                    const colxchg_options *options, colxchg_learner **out,
                                    colxchg_error *error);
 /* Learns from a borrowed table, where it lies. A table of no rows shows the columns' types. Memory
  * grows only with the distinct values. A missing column is COLXCHG_OUT_OF_RANGE. A table that
- * fails teaches nothing, and a bad value's row counts from the first table's first. Blocks. */
+ * fails teaches nothing, and a bad value's row counts from the first table's first. Its hash
+ * tables on a GPU do not come from `options->allocator`. Blocks. */
 colxchg_status colxchg_learner_add(colxchg_learner *learner, colxchg_column *table,
                                    const colxchg_options *options, colxchg_error *error);
 /* 0 once more tables could teach it nothing. If their types may differ, as those of a CSV file's
  * chunks do, they can also show the kind of a column that had only nulls, or widen a dtype. */
 int32_t colxchg_learner_needs_rows(const colxchg_learner *learner, int32_t types_may_differ);
-/* Takes `learner`, which has seen at least one table. */
+/* Takes `learner`, which must have seen at least one table. */
 colxchg_status colxchg_learner_finish(colxchg_learner *learner, colxchg_encoder **out,
                                       colxchg_error *error);
 /* These three accept NULL. Queued work may outlive the encoder. */
@@ -814,19 +816,20 @@ void colxchg_encoder_release(colxchg_encoder *encoder);
 
 /* The tensors that a call makes: one for each output, and two for a padded or a jagged one. */
 int64_t colxchg_encoder_result_count(const colxchg_encoder *encoder);
-/* Writes so many new row-major tensors to `out`, in the order of the outputs, on `options->device`
- * or the table's. Only the columns that they read are moved there. `options->fill` is not used. A
- * missing column is COLXCHG_OUT_OF_RANGE. A null, an unknown value or a loss that is not accepted
- * is an error that names its column and row; on a GPU the call blocks to check for one, unless the
- * types rule it out. The host and the GPU give the same bits. */
+/* Writes that many new row-major tensors to `out`, in the order of the outputs, on
+ * `options->device` or the table's. Only the columns that they read are moved there.
+ * `options->fill` is not used. A missing column is COLXCHG_OUT_OF_RANGE. A null, an unknown value
+ * or a loss that is not allowed is an error that names its column and row; on a GPU the call blocks
+ * to check for one, unless the types rule it out. The host and the GPU give the same bits. */
 colxchg_status colxchg_encoder_apply(colxchg_encoder *encoder, colxchg_column *table,
                                      const colxchg_options *options, colxchg_column **out,
                                      colxchg_error *error);
 
-/* What was learnt. The library owns these two structs, and they may grow at the end. */
+/* What was learnt. The library owns these two structs, and they may grow at the end; `size` shows
+ * which fields they have. */
 typedef struct colxchg_output_info {
   uint32_t size;
-  int32_t kind;
+  int32_t kind; /* a COLXCHG_OUTPUT_ value */
   const char *name;
   colxchg_dtype dtype;
   int32_t ndim; /* of a row, or of an item of lists */
@@ -834,6 +837,7 @@ typedef struct colxchg_output_info {
   int64_t input_count;
   int64_t width;     /* of padded rows; -1 if each batch has its own */
   int32_t time_unit; /* a COLXCHG_UNIT_ value, or 0 */
+  uint32_t reserved; /* zero */
 } colxchg_output_info;
 
 typedef struct colxchg_input_info {
@@ -857,7 +861,7 @@ const colxchg_input_info *colxchg_encoder_input_info(const colxchg_encoder *enco
 colxchg_status colxchg_encoder_categories(const colxchg_encoder *encoder, int64_t output,
                                           int64_t input, colxchg_column **out,
                                           colxchg_error *error);
-/* A new tensor of bytes on the CPU, which every later release reads. */
+/* The encoder as a new tensor of bytes on the CPU, which every later release reads. */
 colxchg_status colxchg_encoder_serialize(const colxchg_encoder *encoder, colxchg_column **out,
                                          colxchg_error *error);
 /* Copies what it needs of `data`. Everything is checked, so corrupt input is an error. */
@@ -920,6 +924,12 @@ void colxchg_stream_release(colxchg_stream *stream);
 typedef struct colxchg_batches colxchg_batches;
 typedef struct colxchg_epoch colxchg_epoch;
 
+/* The order of an epoch depends on these, so they never change. */
+enum {
+  COLXCHG_BATCH_DEFAULT_MIB = 2048, /* the default of `memory`, in MiB */
+  COLXCHG_BATCH_SAMPLE_ROWS = 256   /* the most rows whose size is measured */
+};
+
 /* Follows the rules of colxchg_options. Set `table` or `open`. The rows must not change. */
 typedef struct colxchg_source {
   uint32_t size;
@@ -950,7 +960,7 @@ typedef struct colxchg_batch_options {
   /* Ranks get disjoint rows and the same number of batches, none empty. Zero ranks means 1. */
   int32_t rank;
   int64_t world_size;
-  /* The bytes to hold on the device, beside the batches that the caller keeps; zero means 2 GiB.
+  /* The bytes to hold on the device, beside the batches that the caller keeps; zero is the default.
    * A source that fits is moved once, and shuffled as a whole. A larger one is read in blocks, in
    * shuffled order, into windows of at least one batch that are each shuffled. */
   int64_t memory;
@@ -958,8 +968,8 @@ typedef struct colxchg_batch_options {
 
 enum { COLXCHG_BATCH_STATE_VERSION = 1, COLXCHG_RESIDENT = -1 };
 
-/* A place in an epoch. Every later release resumes from it, in the same order. It serves any rank.
- */
+/* A place in an epoch, which serves any rank. Every later release resumes from it, in the same
+ * order. The caller allocates it, so it never grows; `version` says what the fields mean. */
 typedef struct colxchg_batch_state {
   int64_t version, epoch;
   int64_t batch;       /* the number that came before */

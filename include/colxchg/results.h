@@ -3,7 +3,9 @@
  *
  * The function runs twice for each row: first its items are only counted, and then they are stored.
  * A slot starts as zero or empty. Failures go to the fault word, as those of <colxchg/lookup.h> do,
- * and nothing is written outside the buffers. */
+ * and nothing is written outside the buffers.
+ *
+ * Every release gives this layout. Names that start with colxchg_detail_ may change. */
 #ifndef COLXCHG_RESULTS_H
 #define COLXCHG_RESULTS_H
 

@@ -1,13 +1,9 @@
-"""The public interface, as facts that stay true when it grows compatibly.
-
-To freeze a release, write them and its inline headers into its folder: python interface.py FOLDER
-"""
+"""The public interface, as facts that stay true when it grows compatibly."""
 
 import inspect
 import os
 import re
 import subprocess
-import sys
 from pathlib import Path
 
 import cffi
@@ -79,20 +75,13 @@ def python_facts():
     for module in colxchg, colxchg.numba:
         for name in module.__all__:
             yield from _member_facts(f"{module.__name__}.{name}", getattr(module, name))
-    for owner in colxchg.Column, colxchg.Stream, colxchg.Explanation, colxchg.Encoder:
-        for name, member in vars(owner).items():
+    members = (getattr(colxchg, name) for name in colxchg.__all__)
+    for owner in filter(inspect.isclass, members):
+        for name in vars(owner):
             if re.match(r"__(arrow|dlpack|array|len|iter|next|getitem|contains|enter)", name):
                 yield f"{owner.__name__}.{name}"
-            elif not name.startswith("_"):
-                yield from _member_facts(f"{owner.__name__}.{name}", member)
+            elif name == "__call__" or not name.startswith("_"):
+                yield from _member_facts(f"{owner.__name__}.{name}", getattr(owner, name))
 
 
 FACTS = {"c.txt": c_facts, "python.txt": python_facts}
-
-if __name__ == "__main__":
-    for file, facts in FACTS.items():
-        Path(sys.argv[1], file).write_text("".join(f"{fact}\n" for fact in sorted(facts())))
-    frozen = Path(sys.argv[1], "include", "colxchg")
-    frozen.mkdir(parents=True, exist_ok=True)
-    for name in _INLINE_HEADERS:
-        (frozen / name).write_text(Path(colxchg.get_include(), "colxchg", name).read_text())

@@ -26,7 +26,7 @@ def test_its_interface_is_still_there(release, file):
 @each_release
 @pytest.mark.parametrize("built", ["then", "now"])
 def test_its_c_client_runs(release, built, tmp_path):
-    """The accessors are inline, so a binary of that time holds those of its own lookup.h."""
+    """The accessors are inline, so a binary of that time holds those of its own headers."""
     library = Path(colxchg.get_library())
     flags = ["-std=c99", "-I", colxchg.get_include(), library, f"-Wl,-rpath,{library.parent}"]
     if built == "then":
@@ -37,5 +37,5 @@ def test_its_c_client_runs(release, built, tmp_path):
 
 
 @each_release
-def test_its_python_client_runs_and_reads_its_pickles(release):
+def test_its_python_client_runs_and_reads_what_it_stored(release):
     subprocess.run([sys.executable, release / "client.py"], check=True)

@@ -3,10 +3,12 @@
 import ctypes
 import decimal
 import os
+import runpy
 import subprocess
 import sys
 import textwrap
 from pathlib import Path
+from types import SimpleNamespace
 
 import colxchg
 import numpy as np
@@ -51,6 +53,12 @@ def import_cudf():
     if not hasattr(np, "row_stack"):
         np.row_stack = np.vstack
     return pytest.importorskip("cudf", reason="cuDF is not installed")
+
+
+def client_of(release):
+    """The names in a release's frozen Python client."""
+    path = Path(__file__).parents[1] / "abi" / release / "client.py"
+    return SimpleNamespace(**runpy.run_path(path))
 
 
 def rows(source):

@@ -5,14 +5,13 @@ import itertools
 import json
 import math
 import random
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pytest
 from batch_samples import DENSE, IDS, RAGGED, epoch, flat, numbered, write_files
 from colxchg import Batches, from_arrow
-from samples import on_each_device
+from samples import client_of, on_each_device
 
 
 def cuts(draw, total, count):
@@ -314,24 +313,6 @@ def test_a_state_of_other_batches_is_refused_and_changes_nothing(change, message
     assert epoch(batches) == epoch(shuffled(memory=600))
 
 
-def saved_cases(folder):
-    """The sources and arguments of the states in tests/abi/batches."""
-    table = pa.table({"id": range(300)})
-    files = write_files(folder, table, [[90, 0, 7], [60, 43], [100]])
-    ranks = {"rank": 1, "world_size": 3}
-    return {
-        "resident": (table, {"seed": 2**63 + 5}),
-        "resident ranks": (files, ranks | {"drop_last": True}),
-        "table windows": (table, {"memory": 3000, "seed": 1}),
-        "file windows": (files, ranks | {"memory": 1500}),
-        "unknown length": (table.to_reader, {"memory": 3000, "drop_last": True}),
-    }
-
-
 @on_each_device
-def test_states_of_version_1_resume_in_their_order(tmp_path, device):
-    saved = json.loads((Path(__file__).parents[1] / "abi/batches/version-1.json").read_text())
-    for name, (source, keywords) in saved_cases(tmp_path).items():
-        batches = Batches(source, IDS, 16, shuffle=True, device=device, **keywords)
-        batches.load_state_dict(saved[name]["state"])
-        assert [epoch(batches), epoch(batches, 2)] == saved[name]["batches"], name
+def test_states_of_version_1_resume_in_their_order(device):
+    client_of("0.2").resume_states(device)

@@ -8,16 +8,16 @@ import pickle
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from types import SimpleNamespace
 
 import colxchg
 import numpy as np
 import pyarrow as pa
 import pytest
 from colxchg import Encoder, Jagged, Matrix, Padded, Tensor
-from samples import needs_gpu, on_each_device, rows
+from samples import client_of, needs_gpu, on_each_device, rows
 
-STORED = Path(__file__).parents[1] / "abi" / "encoders"
+STORED = client_of("0.2")
 LONG = "a string that is longer than a view or a slot holds"
 WORDS = [
     "pear",
@@ -561,6 +561,8 @@ def test_a_mapping_of_lists_is_a_table():
         encoder({"w": "a", "n": [1]})
     with pytest.raises(TypeError, match='"n" is a list with no one type'):
         encoder({"w": ["a", "a"], "n": [1, "2"]})
+    with pytest.raises(TypeError, match="list of rows"):
+        encoder([{"w": "a", "n": 1}])
 
 
 def test_columns_may_be_named_by_any_iterable_that_has_an_order():
@@ -569,6 +571,8 @@ def test_columns_may_be_named_by_any_iterable_that_has_an_order():
     assert encoded(output, table) == encoded(output, table) == [[-1, 1], [1, 3]]
     with pytest.raises(TypeError, match="no order"):
         Matrix({"a", "b"})
+    with pytest.raises(TypeError, match="a Tensor has one column"):
+        Tensor(["a", "b"])
 
 
 def test_a_source_is_read_once_with_progress_or_not_at_all():
@@ -589,54 +593,15 @@ def test_an_exception_of_the_callback_ends_learning():
     assert len(seen) == 1
 
 
-def stored_table():
-    return pa.table(
-        {
-            "w": ["b", LONG, None, "é"],
-            "n": [-5, 7, 7, 2**40],
-            "t": pa.array([0, 2000, 4000, 6000], pa.timestamp("ms")),
-            "image": pa.FixedShapeTensorArray.from_numpy_ndarray(np.arange(24.0).reshape(4, 2, 3)),
-            "l": [["x"], [], ["y", "x", "y"], ["x"]],
-        }
-    )
-
-
-def stored_outputs():
-    return {
-        "m": Matrix(
-            ["w", "n", "t"], categories={"n": None}, normalize=True, time_unit="s", fill=-1
-        ),
-        "image": Tensor("image", "float16", axes=(1, 0), offset=[[1], [2], [3]], scale=0.5),
-        "padded": Padded("l", "int32", max_width=2, truncate=True, side="left", unknown=9),
-        "jagged": Jagged(["l"], categories={"l": ["y"]}, unknown=-1, first_code=5),
-    }
-
-
-def results(encoder):
-    return {key: plain(each) for key, each in encoder(stored_table()).items()}
-
-
-def test_version_1_of_the_format_opens():
-    spread = math.sqrt(5)
-    times = np.float32([-3 / spread, -1 / spread, 1 / spread, 3 / spread]).tolist()
-    images = (np.arange(24.0).reshape(4, 2, 3).transpose(0, 2, 1) - [[1], [2], [3]]) / 2
-    expected = {
-        "m": [
-            [*codes, time]
-            for codes, time in zip([[1, 0], [0, 1], [-1, 1], [2, 2]], times, strict=True)
-        ],
-        "image": images.tolist(),
-        "padded": ([[0, 0], [0, 0], [1, 0], [0, 0]], [[0, 1], [0, 0], [1, 1], [0, 1]]),
-        "jagged": ([-1, 5, -1, 5, -1], [0, 1, 1, 4, 5]),
-    }
-    data = (STORED / "version-1.bin").read_bytes()
-    assert results(Encoder.from_bytes(data)) == expected
-    assert results(pickle.loads((STORED / "version-1.pickle").read_bytes())) == expected
-    assert Encoder(stored_outputs(), stored_table()).to_bytes() == data
+@on_each_device
+def test_version_1_of_the_format_opens_and_is_still_written(device):
+    STORED.read_encoders(device)
+    data = (STORED.HERE / "encoder.bin").read_bytes()
+    assert Encoder(STORED.OUTPUTS, STORED.TABLE).to_bytes() == data
 
 
 def test_stored_bytes_are_checked():
-    data = Encoder(stored_outputs(), stored_table()).to_bytes()
+    data = Encoder(STORED.OUTPUTS, STORED.TABLE).to_bytes()
     assert Encoder.from_bytes(bytearray(data)).to_bytes() == data
     for at in range(len(data)):
         for damaged in data[:at], data[:at] + bytes([data[at] ^ 4]) + data[at + 1 :]:
@@ -645,7 +610,7 @@ def test_stored_bytes_are_checked():
 
 
 def test_it_shows_what_it_learnt():
-    encoder = pickle.loads(pickle.dumps(Encoder(stored_outputs(), stored_table())))
+    encoder = pickle.loads(pickle.dumps(Encoder(STORED.OUTPUTS, STORED.TABLE)))
     assert repr(encoder) == re.sub(
         r"\n {8}",
         "\n",
@@ -661,7 +626,7 @@ def test_it_shows_what_it_learnt():
           'jagged': Jagged of int64 (items)
             l: strings, 1 category from 5>""",
     )
-    wide = Encoder({"m": Matrix(["n", "image"])}, stored_table())
+    wide = Encoder({"m": Matrix(["n", "image"])}, STORED.TABLE)
     assert wide.cell_names("m") == ["n", *(f"image[{cell}]" for cell in range(6))]
     with pytest.raises(KeyError, match="no Matrix"):
         encoder.cell_names("image")
@@ -679,6 +644,28 @@ def test_threads_share_an_encoder_over_many_schemas(device):
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(encode, range(4))) == [[expected] * 12] * 4
+
+
+@needs_gpu
+def test_learning_on_a_gpu_takes_the_copies_of_its_source_from_the_allocator(monkeypatch):
+    blocks, sizes = {}, []
+
+    def allocate(gpu, size, stream):
+        block = colxchg.from_dlpack(np.empty(size, np.uint8), device="cuda")
+        block.wait()
+        sizes.append(size)
+        blocks[block.address] = block
+        return block.address
+
+    pool = SimpleNamespace(allocate=allocate, free=blocks.pop)
+    monkeypatch.setattr(colxchg._peers.pools, "_pools", {("torch", None): pool})
+    # The nulls of the table and of its column are combined in a new bitmap.
+    table = pa.array([{"w": "b"}, None, {"w": None}, {"w": "a"}])
+    source = colxchg.from_arrow(table, device="cuda")
+    encoder = Encoder({"x": Tensor("w")}, source, allocator="torch")
+    assert list(encoder.categories["w"]) == ["a", "b"]
+    colxchg.trim()
+    assert sizes and not blocks
 
 
 def counted(call):
