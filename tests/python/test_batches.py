@@ -6,6 +6,7 @@ import pickle
 import threading
 import time
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import colxchg
 import numpy as np
@@ -376,3 +377,17 @@ def test_batches_go_to_any_kind_of_cuda_memory(target):
         batches = list(Batches(source, RAGGED, 16, shuffle=True, memory=4000, device=target))
         assert batches[0]["padded"][1].device.startswith(target)
         assert sorted(flat(map(checked_ids, batches))) == list(range(90))
+
+
+def test_a_second_thread_is_refused_while_the_first_converts_its_batch(monkeypatch):
+    def convert(column):
+        if not refusals:
+            refusals.append(None)
+            refusals[0] = pool.submit(next, shared).exception()
+        return list(column)
+
+    monkeypatch.setitem(colxchg._peers.formats._CONVERTERS, "numpy", lambda numpy: convert)
+    shared, refusals = iter(Batches(numbered(4), IDS, 2, format="numpy")), []
+    with ThreadPoolExecutor(1) as pool:
+        assert [batch["id"] for batch in shared] == [[0, 1], [2, 3]]
+    assert isinstance(refusals[0], RuntimeError) and "one thread at a time" in str(refusals[0])

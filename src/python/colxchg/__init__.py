@@ -2,6 +2,9 @@
 
 `from_dlpack` and `from_arrow` each give a `Column`, which every tensor library and every dataframe
 library can read. Memory is shared wherever the bytes allow.
+
+`__version__` is the library's version, as text. `DLPACK_VERSION` is the major and minor version of
+DLPack that exports carry.
 """
 
 from . import _arguments, _cuda_interface, _native, _runtime, _sources

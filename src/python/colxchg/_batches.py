@@ -52,7 +52,7 @@ class _Epoch:
         self._batches, self._convert = batches, batches._convert
         self._reader: Any = None
         self._held: Any = None
-        self._is_over = False
+        self._is_over, self._is_idle = False, True
 
     def __iter__(self) -> Self:
         return self
@@ -83,20 +83,30 @@ class _Epoch:
             raise
 
     def __next__(self) -> Any:
-        while self._held is None:
-            if self._is_over:
-                raise StopIteration
-            if self._reader is None:
-                self._open()
-            self._read()
-            if self._held is None:
-                self._finish()
-        batch, state = self._convert(self._held) if self._convert else self._held, self._state
-        if not state["window_rows"]:
-            state["window_rows"] = self._reader.window_rows()
-        state["batch"] += 1
-        self._held, self._may_be_over = None, False
-        return batch
+        # The attribute is a lock that takes no call, after which Ctrl-C could drop the batch.
+        try:
+            del self._is_idle
+        except AttributeError:
+            raise RuntimeError(
+                "the epoch is being read; use it from one thread at a time"
+            ) from None
+        try:
+            while self._held is None:
+                if self._is_over:
+                    raise StopIteration
+                if self._reader is None:
+                    self._open()
+                self._read()
+                if self._held is None:
+                    self._finish()
+            batch, state = self._convert(self._held) if self._convert else self._held, self._state
+            if not state["window_rows"]:
+                state["window_rows"] = self._reader.window_rows()
+            state["batch"] += 1
+            self._held, self._may_be_over = None, False
+            return batch
+        finally:
+            self._is_idle = True
 
     def _finish(self) -> None:
         """After a state that was saved at an epoch's last batch, the next epoch follows."""
@@ -120,12 +130,14 @@ class Batches:
         pyarrow.dataset; a Hugging Face Dataset; or a function that opens a stream of tables, as
         for DuckDB. That is called for each epoch, on another thread. So is a lazy query.
     encoder: a batch is a dict of its outputs, or with None, a table.
+    batch_size: the rows of a batch, on each rank. `len` gives the number of batches in an epoch.
+    shuffle, seed: each epoch has an order of its own, which follows from the seed and its number.
     drop_last: every batch is full. Otherwise every row comes exactly once in an epoch.
     rank, world_size: ranks get disjoint rows and the same number of batches, none empty.
     device: by default, where the rows are.
     memory: the bytes to hold on the device, 2 GiB by default. A source that fits is moved once and
         shuffled as a whole. A larger one is read in shuffled blocks, and shuffled in windows.
-    format: the library of the tensors; with None they are Columns.
+    format: the tensors' library: "torch", "numpy", "jax" or "cupy". With None they are Columns.
     length: the rows of a function's stream, which `len` and several ranks need.
     stream: the CUDA stream on which a table is read now. A batch is ready on every stream.
     """
@@ -202,6 +214,7 @@ class Batches:
         self._upcoming, self._position, self._is_pinned = state, state, False
 
     def __iter__(self) -> Iterator[Any]:
+        """The next epoch, for one thread at a time. Dropping it, or `close()`, stops its work."""
         return _Epoch(self)
 
     def __len__(self) -> int:
@@ -244,10 +257,10 @@ class Batches:
 
     def __repr__(self) -> str:
         state = self._position
-        count = f"{self._count:,}" if self._count >= 0 else "an unknown number"
+        count = f"{self._count:,}" if self._count >= 0 else "an unknown number of"
         rows = state["window_rows"]
         held = "resident" if rows == _RESIDENT else f"in windows{f' of {rows:,} rows' * (rows > 0)}"
         return (
-            f"<colxchg.Batches: {count} of {state['batch_size']:,} rows, {held}, "
+            f"<colxchg.Batches: {count} batches of {state['batch_size']:,} rows, {held}, "
             f"at batch {state['batch']:,} of epoch {state['epoch']}>"
         )

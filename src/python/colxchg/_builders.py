@@ -75,6 +75,7 @@ def from_codes(
     """A dictionary column that shares its codes. A negative code is a null.
 
     The categories are any column, or a list of values, and are moved to where the codes lie.
+    `ordered` marks their order as meaningful.
     """
     stream = with_pool(stream, allocator)
     values = as_categories(categories, stream, copy)

@@ -35,7 +35,13 @@ _ROWS_PER_BATCH = 4096
 
 
 class Explanation(NamedTuple):
-    """Whether an export would copy, the first reason for it, and the same in words."""
+    """What `Column.explain` gives, as a named tuple.
+
+    copies: whether the export would copy.
+    reason: the first that applies of "requested", "device", "chunks", "layout", "bits", "nulls",
+        "negative_strides", "read_only" and "padding"; or "none".
+    message: the same in words.
+    """
 
     copies: bool
     reason: str
@@ -61,6 +67,7 @@ class Column(_native.Handle):
 
     It is made by `from_dlpack` or `from_arrow`, and read by any library that speaks DLPack, Arrow's
     capsules or `__array__`. Its type, shape and addresses never change, and any thread may use it.
+    `len` gives its rows, and it pickles.
     """
 
     __slots__ = ()
@@ -207,8 +214,9 @@ class Column(_native.Handle):
     def to_pandas(self) -> Any:
         """A table as a DataFrame, and any other column as a Series, on the host.
 
-        A tensor gives a NumPy array for each row, as in `df[name] = column`, and PyArrow converts
-        the other types. The column's export options do not apply.
+        Tensors and fixed-size lists give a NumPy array for each row, as in `df[name] = column`, and
+        PyArrow converts the rest. An index that pandas stored is restored. Export options do not
+        apply.
         """
         return pandas_outputs.to_pandas(self)
 
@@ -274,7 +282,10 @@ class Column(_native.Handle):
         copy: bool | None = None,
         stream: CudaStream = None,
     ) -> Explanation:
-        """Would this export copy, and why? Raises BufferError if it cannot be made at all."""
+        """Would this export copy, and why? Raises BufferError if it cannot be made at all.
+
+        target: "dlpack", "dlpack_legacy", "arrow" or "arrow_device".
+        """
         if target not in _TARGETS:
             raise ValueError(f"target is {target!r}; choose one of {_TARGETS}")
         flags = self._prepare_export() if target.startswith("arrow") else self._flags
@@ -321,10 +332,11 @@ class Column(_native.Handle):
     @overload
     def __getitem__(self, key: object) -> Any: ...
     def __getitem__(self, key: object) -> Any:
-        """One row as a Python value; a child by name; or as `select` and `take` give.
+        """An integer gives one row as a Python value, and a name gives that child.
 
-        A slice shares the rows, unless it is of Arrow data and has a step. A tensor on the host
-        also takes NumPy's keys of several axes.
+        A list of names is as for `select`, and indices or a mask as for `take`. A slice shares the
+        rows, unless it is of Arrow data and has a step. A tensor on the host also takes NumPy's
+        keys of several axes.
         """
         return _indexing.get_item(self, key)
 

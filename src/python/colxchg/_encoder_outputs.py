@@ -1,5 +1,6 @@
 """The kinds of output that an Encoder makes."""
 
+import inspect
 import operator
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -58,7 +59,7 @@ class _Channels(tuple[Any, ...]):
 
 @dataclass(frozen=True)
 class Output:
-    """The keywords of every output. Each number may also be a mapping from columns to numbers.
+    """Every output takes these keywords. Each number may also be a mapping from columns to numbers.
 
     fill: the cell for a null. Without one, a null is an error.
     nan_is_null: a NaN counts as null, as it always does in pandas' NumPy columns.
@@ -86,7 +87,7 @@ class Output:
     allow: Loss | Iterable[Loss] = ()
 
     def __init_subclass__(cls) -> None:
-        cls.__doc__ = f"{cls.__doc__}\n    {Output.__doc__}"
+        cls.__doc__ = "\n\n".join(inspect.cleandoc(each.__doc__ or "") for each in (cls, Output))
 
     def __post_init__(self) -> None:
         if isinstance(vars(self).get("columns"), set | frozenset):

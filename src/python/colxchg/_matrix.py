@@ -147,6 +147,7 @@ def to_matrix(
     A null or a lossy conversion raises BufferError, naming its column and row.
 
     dtype: a name, or a dtype of NumPy, PyTorch or PyArrow. Without one, `out` decides, if given.
+    order: "C" for a row-major matrix, or "F" for a column-major one.
     fill: replaces nulls: one number, a mapping from columns to numbers, or a frame's `mean()`.
     nan_is_null: a NaN counts as null, as it always does in pandas' NumPy columns.
     out: a writable matrix, with any strides, to write in place of a new one.
@@ -244,8 +245,12 @@ def from_matrix(
 ) -> Column:
     """A table of the columns of a matrix, or of a vector as one column.
 
-    A column-major matrix is shared. A value is null where the bool `mask` is false. `dtype` and
-    `allow` convert the others, as in `to_matrix`.
+    A column-major matrix is shared, and any other is transposed once.
+
+    names: one for each column. By default they are numbered from "0".
+    mask: a bool matrix of the same shape, false for each null.
+    nan_is_null: a NaN becomes a null.
+    dtype, allow: convert the values that are not null, as in `to_matrix`.
     """
     stream = with_pool(stream, allocator)
     labels = parse_names(names)

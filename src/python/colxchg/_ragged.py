@@ -145,6 +145,7 @@ def to_padded(
     mappings.
 
     dtype: the items' own by default. `categories` and `allow` are as in `to_matrix`.
+    mask_dtype: bool or any number, such as the int64 of an attention mask.
     width: by default the longest row's, rounded up to `multiple_of` and then capped by `max_width`.
     fill: for padding and nulls; the column's own option is not used. A null inside an item, which
         the mask cannot show, raises BufferError unless a fill is passed.

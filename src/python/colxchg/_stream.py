@@ -42,7 +42,7 @@ def open_source(source: object) -> object:
 class Stream:
     """Batches of one Arrow type, read lazily, once and in order, by one thread at a time.
 
-    Iterate it for Columns, or pass it to any consumer of Arrow streams.
+    Iterate it for Columns, or pass it to any consumer of Arrow streams. A `with` block closes it.
 
     source: a Column, a stream capsule or an object that offers one, a Polars LazyFrame, a
         pyarrow.dataset, a Hugging Face Dataset, or any iterable of record batches.
@@ -92,6 +92,7 @@ class Stream:
             close_at_exit(self)
 
     def __iter__(self) -> Self:
+        """The batches that are not yet read, as Columns."""
         return self
 
     def _read(self, whole: bool) -> Any:
