@@ -23,7 +23,7 @@ import race
 from rows import BLOCK, make_events
 
 example = importlib.import_module("muon_pairs")
-mass = example.mass
+mass, compiled_mass = example.mass, numba.njit(example.mass)
 LEAST_PT, MOST_ETA = 8.0, 2.1
 TURNS = 10
 
@@ -122,25 +122,37 @@ def routes_for(column: Any, arrays: list[Any], xp: Any, jit: Any, span: Any) -> 
     }
 
 
-def with_builder(arrays: list[Any]) -> race.Route:
+def good_pts(muons: Any, least_pt: float) -> list[float]:
+    return [muon.pt for muon in muons if muon.pt > least_pt and abs(muon.eta) < MOST_ETA]
+
+
+def build_pts(events: Any, least: float, builder: Any) -> None:
+    for muons in events:
+        builder.begin_list()
+        for muon in muons:
+            if muon.pt > least and abs(muon.eta) < MOST_ETA:
+                builder.real(muon.pt)
+        builder.end_list()
+
+
+def build_masses(events: Any, least: float, builder: Any) -> None:
+    for muons in events:
+        builder.begin_list()
+        for i in range(len(muons)):
+            a = muons[i]
+            if a.pt > least and abs(a.eta) < MOST_ETA:
+                for j in range(i + 1, len(muons)):
+                    b = muons[j]
+                    if b.pt > least and abs(b.eta) < MOST_ETA and a.charge != b.charge:
+                        builder.real(compiled_mass(a, b))
+        builder.end_list()
+
+
+def with_builder(arrays: list[Any], build: Callable[..., None]) -> race.Route:
     awkward: Any = importlib.import_module("awkward")
     offsets, *fields = arrays
     muons = awkward.zip(dict(zip(("pt", "eta", "phi", "charge"), fields, strict=True)))
-    events, mass = awkward.unflatten(muons, np.diff(offsets)), numba.njit(example.mass)
-
-    def build(events: Any, least: float, builder: Any) -> None:
-        for muons in events:
-            builder.begin_list()
-            for i in range(len(muons)):
-                a = muons[i]
-                if a.pt > least and abs(a.eta) < MOST_ETA:
-                    for j in range(i + 1, len(muons)):
-                        b = muons[j]
-                        if b.pt > least and abs(b.eta) < MOST_ETA and a.charge != b.charge:
-                            builder.real(mass(a, b))
-            builder.end_list()
-
-    compiled = numba.njit(build)
+    events, compiled = awkward.unflatten(muons, np.diff(offsets)), numba.njit(build)
 
     def run() -> Any:
         compiled(events, LEAST_PT, builder := awkward.ArrayBuilder())
@@ -168,7 +180,7 @@ def compare(title: str, routes: race.Routes) -> None:
     for _ in range(TURNS):
         for name, run in routes.items():
             times[name] = min(times[name], statistics.median(race.turn(run)))
-    race.show(f"{title}, {len(offsets) - 1:,} events, {len(masses):,} pairs", times)
+    race.show(f"{title}, {len(offsets) - 1:,} events, {len(masses):,} items", times)
 
 
 def on_cpu(count: int) -> None:
@@ -176,8 +188,16 @@ def on_cpu(count: int) -> None:
     every_row = numba.njit(lambda rows: (0, rows))
     routes = routes_for(colxchg.from_arrow(events), arrays, np, numba.njit, every_row)
     if importlib.util.find_spec("awkward"):
-        routes["Awkward's ArrayBuilder"] = with_builder(arrays)
+        routes["Awkward's ArrayBuilder"] = with_builder(arrays, build_masses)
     compare("CPU", routes)
+    if importlib.util.find_spec("awkward"):
+        selections: race.Routes = {
+            "colxchg": lambda: colxchg.numba.map_rows(
+                good_pts, events, example.MASSES, args=(LEAST_PT,)
+            ),
+            "Awkward's ArrayBuilder": with_builder(arrays, build_pts),
+        }
+        compare("CPU, only selecting the good muons", selections)
 
 
 def on_gpu(count: int) -> None:

@@ -115,7 +115,12 @@ def test_a_string_equals_a_str_though_numba_compiled_before_the_import():
 import numba, pyarrow
 numba.njit(lambda: "a" == "b")()
 import colxchg.numba
-print(*colxchg.numba.map_rows(lambda row: row == "JFK", pyarrow.array(["JFK", "", None]), bool))
+def is_jfk(row):
+    found = None
+    if row:
+        found = row[:]
+    return row == "JFK" and found == "JFK"
+print(*colxchg.numba.map_rows(is_jfk, pyarrow.array(["JFK", "", None]), bool))
 """
     assert run_python(script) == "True False False"
 
@@ -334,15 +339,3 @@ def test_unsigned_integers_are_added_and_found_exactly(device):
     result = pa.struct({"sum": pa.uint64(), "has": pa.bool_(), "near": pa.bool_(), "all": kind})
     found = rows(map_rows(check, pa.array([[LONG, 2**63]], kind), result, device=device))
     assert found == [{"sum": LONG + 2**63, "has": True, "near": False, "all": [LONG, 2**63]}]
-
-
-@on_both
-def test_a_list_that_was_stored_as_another_type_does_not_lose_an_item(device):
-    def late(row):
-        outer, inner = [[0.5]], [1]
-        outer.append(inner)
-        inner.append(2)
-        return outer
-
-    with pytest.raises(TypeError, match="finish it where it is made"):
-        map_rows(late, TABLE, pa.list_(pa.list_(pa.float64())), device=device)

@@ -299,7 +299,7 @@ def test_names_and_time_zones_never_reach_generated_code():
     assert rows(map_rows(on_row, column, "int64")) == [5]
     loops = pytest.importorskip("colxchg._numba.loops")
     job = loops.Job(loops.RowFunction(on_row), numba.typeof(column), numba.int64, (), 0)
-    loop = loops.host_loop(job).run
+    loop = loops.host_loop(job).variant(-1)
     for function in on_column, loop:
         (code,) = function.inspect_llvm().values()
         assert "define " in code

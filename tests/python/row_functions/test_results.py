@@ -125,12 +125,6 @@ def test_rows_of_very_different_lengths_find_room(device):
         assert found.values.to_pylist() == [n for count in counts for n in range(count)]
 
 
-def through_an_item(row):
-    found = [[]]
-    found[0].append(row)
-    return found
-
-
 @on_both
 @pytest.mark.parametrize(
     ("function", "value", "kind", "error", "message"),
@@ -144,7 +138,6 @@ def through_an_item(row):
             "not nullable",
         ),
         (lambda row: row[:1], "é", pa.string(), ValueError, "UTF-8"),
-        (through_an_item, 1, pa.list_(INTS), TypeError, "finish it where it is made"),
         (counted, 1, WORDS, numba.TypingError, "gives int64 for the field 'item'.* needs text"),
         (
             lambda row: (row, row),

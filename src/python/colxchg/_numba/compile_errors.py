@@ -22,6 +22,7 @@ _NAMES = {
     r"colxchg\.(Items|Rows)\([\w, ]+\)": "view",
     r"colxchg\.Bytes|unicode_type": "text",
     r"colxchg\.List": "list",
+    r", \.\.\.\)": ")",
     r"colxchg\.": "",
     r"LiteralStrKey\[Dict\]\(.*\)": "a dict",
     r"OptionalType": "optional",

@@ -15,7 +15,7 @@ class ScratchFullError(MemoryError):
 
 # The first three are numbered as COLXCHG_FAULT_.
 INDEX, CORRUPT, NULL = 1, 2, 3
-STEP, RAISED, LOST, FULL, RETYPED, NULL_RESULT, IMPURE, INEXACT = range(6, 14)
+STEP, RAISED, LOST, FULL, NULL_RESULT, IMPURE, INEXACT = range(6, 13)
 FAULTS: dict[int, tuple[type[Exception], str]] = {
     INDEX: (IndexError, "the index is out of range"),
     CORRUPT: (
@@ -26,11 +26,6 @@ FAULTS: dict[int, tuple[type[Exception], str]] = {
     LOST: (ValueError, "the dtype cannot hold a result of the row function; choose another"),
     STEP: (ValueError, "slice step cannot be zero"),
     FULL: (ScratchFullError, "a row's lists do not fit in memory"),
-    RETYPED: (
-        TypeError,
-        "a list was appended to through another list or a helper, or after it was stored among "
-        "lists of another type; finish it where it is made",
-    ),
     NULL_RESULT: (ValueError, "the row function gave None for a field that is not nullable"),
     IMPURE: (RuntimeError, "the row function gave two results for one row; it must give one"),
     INEXACT: (

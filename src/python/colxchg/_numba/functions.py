@@ -20,11 +20,15 @@ from numba.core.registry import cpu_target
 OWN_LISTS = "__colxchg_own_lists__"
 # The name of another, which says whether its result has integers, and so must be exact.
 EXACT = "__colxchg_exact__"
+# The name of a third, which says whether it is the row function of a GPU's counting pass.
+COUNTED = "__colxchg_counted__"
 # The constant that stands for the list of a generator expression.
 GENERATED = "__colxchg_generated__"
 
 _LIBRARIES = "builtins", "math", "cmath", "operator", "numpy", "numba"
 _COLLECTIONS = list, set, frozenset
+_SCALARS = int, float, complex, str, bytes, np.generic
+_CODE_HOLDERS = ModuleType, FunctionType
 
 
 @functools.lru_cache(maxsize=1024)
@@ -33,6 +37,7 @@ def _names_in(code: CodeType) -> tuple[str, ...]:
     return tuple(dict.fromkeys(code.co_names + sum(inner, ())))
 
 
+@functools.lru_cache(maxsize=1024)
 def _is_of_library(name: str | None) -> bool:
     return (name or "").partition(".")[0] in _LIBRARIES
 
@@ -43,23 +48,31 @@ def _in_cell(cell: CellType) -> Any:
 
 def _snapshot(value: Any, names: tuple[str, ...], seen: tuple[Any, ...]) -> Hashable:
     """`names` are those that the function which reads the value may use as its attributes."""
-    if isinstance(value, int | float | complex | str | bytes | np.generic):
+    if isinstance(value, _CODE_HOLDERS):
+        return value if value in seen else _code_snapshot(value, names, (*seen, value))
+    if isinstance(value, _SCALARS):
         return id(type(value)), repr(value)
     if isinstance(value, (tuple, *_COLLECTIONS)):
         return type(value), *(_snapshot(each, names, seen) for each in value)
     if isinstance(value, np.ndarray):
         return value.dtype, value.shape, hashlib.sha256(value.tobytes()).digest()
-    if isinstance(value, ModuleType | FunctionType) and value not in seen:
-        seen = *seen, value
-        if isinstance(value, ModuleType) and not _is_of_library(value.__name__):
-            return value, _snapshot([vars(value).get(name) for name in names], names, seen)
-        if isinstance(value, FunctionType) and not _is_of_library(value.__module__):
-            names = _names_in(value.__code__)
-            read = [value.__globals__.get(name) for name in names]
-            read += *map(_in_cell, value.__closure__ or ()), value.__defaults__
-            return value.__code__, _snapshot(read, names, seen)
     hashing: object = type(value).__hash__
     return value if hashing is object.__hash__ or callable(value) else id(value)
+
+
+def _code_snapshot(
+    value: ModuleType | FunctionType, names: tuple[str, ...], seen: tuple[Any, ...]
+) -> Hashable:
+    if _is_of_library(value.__name__ if isinstance(value, ModuleType) else value.__module__):
+        return value
+    own: Hashable = value
+    if isinstance(value, FunctionType):
+        scope, names = value.__globals__, _names_in(value.__code__)
+        held = [*map(_in_cell, value.__closure__ or ()), *(value.__defaults__ or ())]
+        own = value.__code__, *[_snapshot(each, names, seen) for each in held]
+    else:
+        scope = vars(value)
+    return own, *[(name, _snapshot(scope[name], names, seen)) for name in names if name in scope]
 
 
 def _as_list(code: CodeType) -> CodeType:
@@ -100,7 +113,7 @@ def _is_unknown_to_numba(function: FunctionType) -> bool:
     return False
 
 
-def _listed(items: Any) -> Any:
+def listed(items: Any) -> Any:
     return [each for each in items]  # noqa: C416
 
 
@@ -132,12 +145,13 @@ class Copier:
             return self.function(value)
         return tuple(value) if isinstance(value, _COLLECTIONS) else value
 
-    def function(self, function: FunctionType) -> Any:
+    def function(self, function: FunctionType, is_counted: bool = False) -> Any:
         if function in self.copies:
             return self.copies[function]
         scope = {**function.__globals__, OWN_LISTS: self.own_lists, EXACT: self.exact}
+        scope[COUNTED] = is_counted
         if self.own_lists:
-            scope.setdefault("list", _listed)
+            scope.setdefault("list", listed)
         cells = tuple(CellType() for _ in function.__closure__ or ())
         code = self.code(function.__code__)
         copy = FunctionType(code, scope, None, function.__defaults__, cells)

@@ -1,6 +1,7 @@
 """The lists that a row function builds, in its thread's scratch memory, on the CPU and on CUDA.
 
-A list is the address of its header. Its items never change, so a slice shares them.
+A list is a value, which stays in registers: an append gives a longer one, which list_variables.py
+assigns. Items never change, so a slice shares them.
 """
 
 from __future__ import annotations
@@ -12,9 +13,8 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.core.errors import TypingError
-from numba.core.typing import templates
 
-from .faults import RETYPED
+from . import list_items
 from .lowering import READERS, SequenceReader, read_sequence
 from .models import WORD, pack, word
 from .numbers import is_long, require_exact_float
@@ -22,9 +22,9 @@ from .scratch import Scratch
 from .text import each_byte, is_text, size_of, view_of
 from .types import BYTES, NOTHING, Bytes, List, Nothing, Rows, Sequence, Struct, unwrapped
 
-# The room is in bytes. It is -1 in a list and its copy of another type, which must not grow apart.
-_ITEMS, _LENGTH, _ROOM, _WORDS = range(4)
-_FIRST_ITEMS = 4
+_ITEMS, _LENGTH, _CAPACITY, _SAMPLES = range(4)
+# The first room of an empty list. More would spare branches, and use up local memory.
+_FIRST_BYTES = 64
 
 
 def _storable(kind: Any) -> Any:
@@ -62,151 +62,168 @@ def _whole_words(builder: Any, size: Any) -> Any:
 class ListReader(SequenceReader):
     def __init__(self, context: Any, builder: Any, kind: List, view: Any) -> None:
         self.context, self.builder, self.kind, self.view = context, builder, kind, view
-        self.header = builder.inttoptr(self.member(0), WORD.as_pointer())
-        self.pointer = context.get_data_type(kind.item).as_pointer()
-        self.length = self.get(_LENGTH)
-        if kind.item == NOTHING:
-            self.require(cgutils.is_null(builder, self.length), RETYPED)
+        self.pointer = list_items.stored_type(context, kind.item).as_pointer()
+        self.length = self.member(_LENGTH)
+        self.samples = cgutils.unpack_tuple(builder, view)[_SAMPLES:]
 
     @classmethod
-    def new(cls, context: Any, builder: Any, kind: List) -> ListReader:
-        header = Scratch(context, builder).take(word(8 * _WORDS))
-        blank = ir.Constant(ir.ArrayType(WORD, _WORDS), None)
-        builder.store(blank, builder.inttoptr(header, blank.type.as_pointer()))
-        return cls(context, builder, kind, pack(context, builder, kind, header))
+    def new(cls, context: Any, builder: Any, kind: List, capacity: Any = None) -> ListReader:
+        # Undefined samples let LLVM see that all later ones are the same.
+        blank = ir.Constant(context.get_value_type(kind), ir.Undefined)
+        made = cls(context, builder, kind, blank)
+        if capacity is None:
+            fitting = builder.udiv(word(_FIRST_BYTES), made.bytes_of(word(1)))
+            capacity = builder.select(cgutils.is_null(builder, fitting), word(1), fitting)
+        items = Scratch(context, builder).take(_whole_words(builder, made.bytes_of(capacity)))
+        return made.changed({_ITEMS: items, _LENGTH: word(0), _CAPACITY: capacity})
+
+    def changed(self, members: dict[int, Any]) -> ListReader:
+        view = self.view
+        for position, value in members.items():
+            view = self.builder.insert_value(view, value, position)
+        return ListReader(self.context, self.builder, self.kind, view)
 
     def require(self, holds: Any, code: int) -> None:
         with self.builder.if_then(self.builder.not_(holds), likely=False):
             Scratch(self.context, self.builder).require(cgutils.false_bit, code)
 
-    def get(self, member: int) -> Any:
-        return self.builder.load(self.builder.gep(self.header, [word(member)]))
-
-    def set(self, member: int, value: Any) -> None:
-        self.builder.store(value, self.builder.gep(self.header, [word(member)]))
-
     def bytes_of(self, count: Any) -> Any:
         return self.builder.ptrtoint(self.builder.gep(self.pointer(None), [count]), WORD)
 
     def place(self, position: Any) -> Any:
-        return self.builder.gep(self.builder.inttoptr(self.get(_ITEMS), self.pointer), [position])
+        items = self.builder.inttoptr(self.member(_ITEMS), self.pointer)
+        return self.builder.gep(items, [position])
 
     def at(self, position: Any) -> Any:
-        return self.context.unpack_value(self.builder, self.kind.item, self.place(position))
+        place, samples = self.place(position), iter(self.samples)
+        return list_items.load(self.context, self.builder, self.kind.item, place, samples)
 
-    def grow(self, length: Any) -> None:
+    def with_room(self) -> ListReader:
         builder = self.builder
-        self.require(builder.icmp_signed(">=", self.get(_ROOM), word(0)), RETYPED)
-        wanted = builder.add(builder.add(length, length), word(_FIRST_ITEMS))
-        room = _whole_words(builder, self.bytes_of(wanted))
-        items = Scratch(self.context, builder).take(room)
-        with cgutils.for_range(builder, length) as loop:
-            copy = builder.gep(builder.inttoptr(items, self.pointer), [loop.index])
-            builder.store(builder.load(self.place(loop.index)), copy)
-        self.set(_ITEMS, items)
-        self.set(_ROOM, room)
+        old = self.member(_ITEMS), self.member(_CAPACITY)
+        items, capacity = (cgutils.alloca_once_value(builder, each) for each in old)
+        with builder.if_then(builder.icmp_unsigned("==", self.length, old[1]), likely=False):
+            larger = builder.add(builder.add(self.length, self.length), word(2))
+            scratch = Scratch(self.context, builder)
+            scratch.give_back(old[0], self.bytes_of(self.length))
+            start = scratch.take(_whole_words(builder, self.bytes_of(larger)))
+            builder.store(start, items)
+            builder.store(larger, capacity)
+            moved = builder.select(builder.icmp_unsigned("==", start, old[0]), word(0), self.length)
+            with cgutils.for_range(builder, moved) as loop:
+                copy = builder.gep(builder.inttoptr(start, self.pointer), [loop.index])
+                builder.store(builder.load(self.place(loop.index)), copy)
+        return self.changed({_ITEMS: builder.load(items), _CAPACITY: builder.load(capacity)})
 
-    def append(self, kind: Any, value: Any) -> None:
+    def put(self, kind: Any, value: Any) -> ListReader:
+        """An append for which there is room."""
         context, builder, item = self.context, self.builder, self.kind.item
-        value, length = _converted(context, builder, value, kind, item), self.get(_LENGTH)
-        longer = builder.add(length, word(1))
-        with builder.if_then(builder.icmp_signed(">", self.bytes_of(longer), self.get(_ROOM))):
-            self.grow(length)
-        context.pack_value(builder, item, value, self.place(length))
-        self.set(_LENGTH, longer)
+        value, place = _converted(context, builder, value, kind, item), self.place(self.length)
+        samples = list_items.store(context, builder, item, value, place, iter(self.samples))
+        longer = builder.add(self.length, word(1))
+        return self.changed({_LENGTH: longer, **dict(enumerate(samples, _SAMPLES))})
 
-    def extend(self, kind: Any, values: Any) -> None:
+    def appended(self, kind: Any, value: Any) -> ListReader:
+        return self.with_room().put(kind, value)
+
+    def repeating(self, count: Any, step: Any) -> ListReader:
+        """The list after `step(list, index)` for each index."""
+        context, builder = self.context, self.builder
+        view = cgutils.alloca_once_value(builder, self.view)
+        with cgutils.for_range(builder, count) as loop:
+            before = ListReader(context, builder, self.kind, builder.load(view))
+            builder.store(step(before, loop.index).view, view)
+        return ListReader(context, builder, self.kind, builder.load(view))
+
+    def extended(self, kind: Any, values: Any) -> ListReader:
         if isinstance(kind, types.BaseTuple):
+            made = self
             for position, each in enumerate(kind):
-                self.append(each, self.builder.extract_value(values, position))
-            return
+                made = made.appended(each, self.builder.extract_value(values, position))
+            return made
         source = read_sequence(self.context, self.builder, kind, values)
-        with cgutils.for_range(self.builder, source.length) as loop:
-            self.append(kind.item, source.at(loop.index))
+        return self.repeating(source.length, lambda to, at: to.appended(kind.item, source.at(at)))
 
 
-def _with_items(typing: Any, kind: List, items: Any) -> List:
-    kind = List(kind.item)
+def _with_items(typing: Any, given: Any, items: Any) -> List:
+    if not isinstance(unwrapped(given), List):
+        raise TypingError("the function can append only to a list that it made, as with list(view)")
+    kind = List(unwrapped(given).item)
     for each in items:
-        item = typing.unify_pairs(kind.item, _storable(each))
-        if item is None:
+        wider = kind.with_item(typing, _storable(each))
+        if wider is None:
             raise TypingError(f"a list cannot hold both {kind.item} and {each}")
-        kind = List(item)
+        kind = wider
     return kind
 
 
-def _constructor(is_open: bool) -> Any:
-    def new(typing: Any, *items: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            made = ListReader.new(context, builder, signature.return_type)
-            # Growing at the first append would be a branch that the CPU cannot predict.
-            made.grow(word(0))
-            made.extend(signature.args[0], args[0])
-            return made.view
-
-        kind = List(_with_items(typing, List(NOTHING), items).item, is_open)
-        return kind(types.StarArgTuple.from_types(items)), emit
-
-    return extending.intrinsic(new)
-
-
-# These take the place of `[...]`. The second is for a list that the function appends to.
-new_list, new_open_list = _constructor(False), _constructor(True)
-
-
-class _Methods(templates.AttributeTemplate):  # type: ignore[misc]
-    """A signature whose receiver is wider than the list makes Numba widen the list."""
-
-    key = List
-
-    @templates.bound_function("colxchg.append")  # type: ignore[untyped-decorator]
-    def resolve_append(self, kind: List, args: Any, keywords: Any) -> Any:
-        return templates.signature(
-            types.none, *args, recvr=_with_items(self.context, kind, args[:1])
-        )
-
-    @templates.bound_function("colxchg.extend")  # type: ignore[untyped-decorator]
-    def resolve_extend(self, kind: List, args: Any, keywords: Any) -> Any:
-        more = unwrapped(args[0])
-        if not isinstance(more, Sequence | types.BaseTuple):
-            return None
-        items = [more.item] if isinstance(more, Sequence) else more
-        return templates.signature(types.none, more, recvr=_with_items(self.context, kind, items))
-
-
-def _grower(method: Any) -> Any:
+def _new_list_definition(typing: Any, *items: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        method(ListReader(context, builder, signature.args[0], args[0]), signature.args[1], args[1])
-        return context.get_dummy_value()
+        if not items:
+            return pack(context, builder, signature.return_type)
+        made = ListReader.new(context, builder, signature.return_type, word(len(items)))
+        for position, kind in enumerate(signature.args[0]):
+            made = made.put(kind, builder.extract_value(args[0], position))
+        return made.view
 
-    return emit
+    kind = List(_with_items(typing, List(NOTHING), items).item, is_open=True)
+    return kind(types.StarArgTuple.from_types(items)), emit
+
+
+def _appended_definition(typing: Any, shorter: Any, item: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return ListReader(context, builder, kind, args[0]).appended(item, args[1]).view
+
+    kind = _with_items(typing, shorter, [item])
+    return kind(kind, item), emit
+
+
+def _extended_definition(typing: Any, shorter: Any, items: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return ListReader(context, builder, kind, args[0]).extended(more, args[1]).view
+
+    more = unwrapped(items)
+    if not isinstance(more, Sequence | types.BaseTuple):
+        raise TypingError(f"a list cannot be extended by {items}; pass a list, a view or a tuple")
+    kind = _with_items(typing, shorter, [more.item] if isinstance(more, Sequence) else more)
+    return kind(kind, more), emit
+
+
+def _settled_definition(typing: Any, kind: Any) -> Any:
+    is_open = isinstance(unwrapped(kind), List) and unwrapped(kind).is_open
+    return (types.undefined if is_open else kind)(kind), lambda context, builder, _, args: args[0]
+
+
+# The same list. It has no type until an append has given it one, so that Numba types no use early.
+settled = extending.intrinsic(_settled_definition)
+# These take the place of `[...]`, `append` and `extend`.
+new_list = extending.intrinsic(_new_list_definition)
+appended = extending.intrinsic(_appended_definition)
+extended = extending.intrinsic(_extended_definition)
 
 
 def _slice(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     kind, key = signature.args
-    source, made = (
-        ListReader(context, builder, kind, args[0]),
-        ListReader.new(context, builder, kind),
-    )
+    source = ListReader(context, builder, kind, args[0])
     start, count, step = source.bounds(key, args[1])
     if not key.has_step:
-        made.set(_ITEMS, builder.ptrtoint(source.place(start), WORD))
-        made.set(_LENGTH, count)
-        return made.view
-    with cgutils.for_range(builder, count) as loop:
-        made.append(kind.item, source.at(builder.add(start, builder.mul(loop.index, step))))
-    return made.view
+        items = builder.ptrtoint(source.place(start), WORD)
+        return source.changed({_ITEMS: items, _LENGTH: count, _CAPACITY: count}).view
+
+    def copy(to: ListReader, at: Any) -> ListReader:
+        return to.put(kind.item, source.at(builder.add(start, builder.mul(at, step))))
+
+    return ListReader.new(context, builder, kind, count).repeating(count, copy).view
 
 
 def _as_list(context: Any, builder: Any, kind: Sequence, to: List, value: Any) -> Any:
-    if kind.item == NOTHING:
-        return read_sequence(context, builder, kind, value).view
-    made = ListReader.new(context, builder, to)
-    made.extend(kind, value)
-    if isinstance(kind, List):
-        for each in made, ListReader(context, builder, kind, value):
-            each.set(_ROOM, word(-1))
-    return made.view
+    if kind.item == NOTHING and to.item != NOTHING:
+        return ListReader.new(context, builder, to).view
+    source = read_sequence(context, builder, kind, value)
+    if isinstance(kind, List) and kind.item == to.item:
+        return value
+    made = ListReader.new(context, builder, to, source.length)
+    return made.repeating(source.length, lambda to, at: to.put(kind.item, source.at(at))).view
 
 
 def _encode(context: Any, builder: Any, kind: Any, to: Any, text: Any) -> Any:
@@ -228,22 +245,24 @@ def _unreachable(context: Any, builder: Any, kind: Any, to: Any, value: Any) -> 
 
 def _joined(left: Any, right: Any) -> Any:
     def joined(left: Any, right: Any) -> Any:
-        made = new_open_list()
-        made.extend(left)
-        made.extend(right)
-        return made
+        return extended(extended(new_list(), left), right)
 
     kinds = unwrapped(left), unwrapped(right)
     are_sequences = all(isinstance(kind, Sequence) for kind in kinds)
     return joined if are_sequences and any(isinstance(kind, List) for kind in kinds) else None
 
 
+def _extended_in_place(left: Any, right: Any) -> Any:
+    def extend(left: Any, right: Any) -> Any:
+        return extended(left, right)
+
+    return extend if isinstance(left, List) else None
+
+
 READERS[List] = ListReader
-extending.infer_getattr(_Methods)
-extending.lower_builtin("colxchg.append", List, types.Any)(_grower(ListReader.append))
-extending.lower_builtin("colxchg.extend", List, types.Any)(_grower(ListReader.extend))
 extending.lower_builtin(operator.getitem, List, types.SliceType)(_slice)
 extending.lower_cast(Sequence, List)(_as_list)
 extending.lower_cast(types.UnicodeType, Bytes)(_encode)
 extending.lower_cast(Nothing, types.Any)(_unreachable)
 extending.overload(operator.add, target="generic")(_joined)
+extending.overload(operator.iadd, target="generic")(_extended_in_place)

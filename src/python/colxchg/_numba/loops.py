@@ -17,6 +17,7 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.core.errors import TypingError
 
+from .. import _native
 from . import rewrites
 from .arguments import unpacker
 from .compile_errors import naming_lines
@@ -28,12 +29,13 @@ from .models import WORD, pack, table_at, word
 from .numbers import as_result
 from .scratch import BLOCK_THREADS, empty_scratch, open_scratch
 from .types import Kind, Rows
-from .writer import nested_writer
+from .writer import nested_writer, row_beginner
 
 # Each entry holds compiled code, so the cache is bounded for programs that keep making functions.
 _KEPT_LOOPS = 256
 # The words before the arguments': the address of the scratch memory, and one thread's bytes.
 _SCRATCH_WORDS = 2
+_ROOT_BITMAP = _native.lookup_bit(0)
 # The options of a decorator that change results, and so pass to a copy of its function.
 _OPTIONS = "fastmath", "error_model", "boundscheck"
 
@@ -62,17 +64,24 @@ class Job(NamedTuple):
         words = types.UniTuple(types.int64, _SCRATCH_WORDS + self.word_count)
         return types.none(*[types.int64] * 6, words)
 
-    def writer(self) -> Any:
-        return nested_writer(self.result) if self.is_nested else _result_writer(self.result)
+    @property
+    def has_items(self) -> bool:
+        return self.is_nested and any(node.level for node in self.result)
 
-    def compiled(self, is_decorated: bool, copier: Copier) -> Any:
+    def writer(self, is_counting: bool = False) -> Any:
+        if self.is_nested:
+            return nested_writer(self.result, is_counting)
+        return _result_writer(self.result)
+
+    def compiled(self, is_decorated: bool, copier: Copier, is_counted: bool = False) -> Any:
         """A function that is decorated for the target, and gives a number, is used as it is."""
         function = self.function.given
         if is_decorated and not self.is_nested:
             rewrites.decorated.add(self.function.plain)
         else:
-            function = copier.function(self.function.plain)
-        function.get_call_template((self.rows.item, *self.arguments), {})
+            function = copier.function(self.function.plain, is_counted)
+        with naming_lines(self.function.plain.__code__):
+            function.get_call_template((self.rows.item, *self.arguments), {})
         return function
 
 
@@ -80,16 +89,27 @@ class Job(NamedTuple):
 class Loop:
     """`scratch_bytes` are each thread's, and grow until its rows fit. None if it builds no list."""
 
-    run: Any
+    job: Job
+    compile: Callable[[int, bool], Any]
     scratch_bytes: int | None
+    variants: dict[tuple[int, bool], Any] = dataclasses.field(default_factory=dict)
+
+    def variant(self, bitmaps: int, is_counting: bool = False) -> Any:
+        """The code for a column with these validity bitmaps. It tests for no others, if it can."""
+        key = bitmaps if bitmaps in (0, _ROOT_BITMAP) else -1, is_counting
+        if key not in self.variants:
+            with naming_lines(self.job.function.plain.__code__):
+                self.variants[key] = self.compile(*key)
+        return self.variants[key]
 
 
-def _opener(rows: Rows) -> Any:
-    """Makes a view with no length, for `_row` alone to read."""
+def _opener(rows: Rows, mask: int) -> Any:
+    """Makes a view with no length, for `_row` alone to read. Only `mask`'s nodes have bitmaps."""
 
     def open_rows(typing: Any, table: Any, bitmaps: Any, fault: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return pack(context, builder, rows, table_at(builder, rows, args[0]), *args[1:])
+            table, bitmaps = table_at(builder, rows, args[0]), builder.and_(args[1], word(mask))
+            return pack(context, builder, rows, table, bitmaps, args[2])
 
         return rows(*[types.int64] * 3), emit
 
@@ -172,26 +192,17 @@ def _reporting(step: Callable[..., Any]) -> Any:
     return extending.intrinsic(call)
 
 
-@functools.lru_cache(maxsize=_KEPT_LOOPS)
-def host_loop(job: Job) -> Loop:
+def _loop(job: Job, function: Any, needs_scratch: bool, mask: int) -> Callable[..., None]:
     """For a nested result, `values` is its table and `other` its levels' counts."""
-    jit: Any = numba.njit
-    given = getattr(job.function.given, "targetoptions", {})
-    options = {name: given[name] for name in _OPTIONS if given.get(name) is not None}
-    # Programs that give one number may use all of Numba's own lists.
-    copier = Copier(jit(forceinline=True, **options), job.is_nested, job.gives_integers)
-    open_rows, write, unpack = (
-        _opener(job.rows),
-        job.writer(),
-        unpacker(job.arguments, _SCRATCH_WORDS),
-    )
+    open_rows, unpack = _opener(job.rows, mask), unpacker(job.arguments, _SCRATCH_WORDS)
+    write = job.writer()
     is_nested, is_bits = job.is_nested, job.result == types.boolean
 
     def loop(
         table: int, bitmaps: int, length: int, step: int, values: int, other: int, words: Any
     ) -> None:
         view, arguments = open_rows(table, bitmaps, 0), unpack(words, 0)
-        scratch = open_scratch(words[0], words[1], 0) if needs_scratch else (0, 0)
+        scratch = open_scratch(words[0], words[1], 0) if needs_scratch else ()
         valid_bits = true_bits = position = 0
         # A store for each row costs less than the mispredicted end of an inner loop.
         while position < length:
@@ -208,29 +219,33 @@ def host_loop(job: Job) -> Loop:
                 _store_bits(values, position >> 5, true_bits)
             position += step if is_nested else 1
 
-    with naming_lines(job.function.plain.__code__):
-        function = job.compiled(extending.is_jitted(job.function.given), copier)
-        needs_scratch = copier.needs_scratch
-        return Loop(jit(job.signature, nogil=True)(loop), 0 if needs_scratch else None)
+    return loop
 
 
-def kernel_source(job: Job) -> Loop:
+@functools.lru_cache(maxsize=_KEPT_LOOPS)
+def host_loop(job: Job) -> Loop:
+    jit: Any = numba.njit
+    given = getattr(job.function.given, "targetoptions", {})
+    options = {name: given[name] for name in _OPTIONS if given.get(name) is not None}
+    # Programs that give one number may use all of Numba's own lists.
+    copier = Copier(jit(forceinline=True, **options), job.is_nested, job.gives_integers)
+    function = job.compiled(extending.is_jitted(job.function.given), copier)
+
+    def compile_loop(mask: int, is_counting: bool) -> Any:
+        return jit(job.signature, nogil=True)(_loop(job, function, copier.needs_scratch, mask))
+
+    return Loop(job, compile_loop, 0 if copier.needs_scratch else None)
+
+
+def _kernel(
+    job: Job, function: Any, needs_scratch: bool, mask: int, is_counting: bool
+) -> Callable[..., None]:
     """For a nested result, `values` is its table."""
     cuda = numba_cuda()
-    given = getattr(job.function.given, "targetoptions", {})
-    decorate = cuda.jit(device=True, fastmath=bool(given.get("fastmath")))
-    copier = Copier(decorate, own_lists=True, exact=job.gives_integers)
-    function = job.compiled(isinstance(job.function.given, cuda.dispatcher.CUDADispatcher), copier)
-    open_rows, write, unpack = (
-        _opener(job.rows),
-        job.writer(),
-        unpacker(job.arguments, _SCRATCH_WORDS),
-    )
-    is_nested, is_bits, needs_scratch = (
-        job.is_nested,
-        job.result == types.boolean,
-        copier.needs_scratch,
-    )
+    open_rows, unpack = _opener(job.rows, mask), unpacker(job.arguments, _SCRATCH_WORDS)
+    write = job.writer(is_counting)
+    begin_row = row_beginner(job.result if job.is_nested else (), is_counting)
+    is_nested, is_bits = job.is_nested, job.result == types.boolean
 
     def step(table: int, bitmaps: int, fault: int, position: int, values: int, words: Any) -> Any:
         row = _row(open_rows(table, bitmaps, fault), position)
@@ -243,13 +258,14 @@ def kernel_source(job: Job) -> Loop:
     ) -> None:
         position = cuda.grid(1)
         own = words[0] + position * words[1]
-        scratch = open_scratch(own, words[1], fault) if needs_scratch else (0, 0)
+        scratch = open_scratch(own, words[1], fault) if needs_scratch else ()
         # A whole block goes round together, and again only if scratch memory limits the grid.
         while position - position % BLOCK_THREADS < length:
             valid = true = False
             if needs_scratch:
                 empty_scratch(scratch)
             if position < length:
+                begin_row(values, position)
                 valid, true = reporting_step(table, bitmaps, fault, position, values, words)
             writes_word = position & 31 == 0 and position < length
             if not is_nested:
@@ -264,12 +280,24 @@ def kernel_source(job: Job) -> Loop:
                 break
             position += cuda.gridsize(1)
 
-    return Loop(kernel, 0 if needs_scratch else None)
+    return kernel
+
+
+def kernels(job: Job, compile_kernel: Callable[[Any], Any]) -> Loop:
+    cuda = numba_cuda()
+    given = getattr(job.function.given, "targetoptions", {})
+    decorate = cuda.jit(device=True, fastmath=bool(given.get("fastmath")))
+    copier = Copier(decorate, own_lists=True, exact=job.gives_integers)
+    is_decorated = isinstance(job.function.given, cuda.dispatcher.CUDADispatcher)
+    function = job.compiled(is_decorated, copier, job.has_items)
+
+    def compile_variant(mask: int, is_counting: bool) -> Any:
+        return compile_kernel(_kernel(job, function, copier.needs_scratch, mask, is_counting))
+
+    return Loop(job, compile_variant, 0 if copier.needs_scratch else None)
 
 
 @functools.lru_cache(maxsize=_KEPT_LOOPS)
 def device_kernel(job: Job, gpu: int) -> Loop:
-    """The kernel for the current GPU, whose index only tells the cache's entries apart."""
-    with naming_lines(job.function.plain.__code__):
-        source = kernel_source(job)
-        return Loop(numba_cuda().jit(job.signature)(source.run), source.scratch_bytes)
+    """The kernels for the current GPU, whose index only tells the cache's entries apart."""
+    return kernels(job, numba_cuda().jit(job.signature))

@@ -9,7 +9,18 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
-from .types import Bytes, Cursor, Items, List, Nothing, Rows, Strided, Struct
+from .types import (
+    Bytes,
+    Cursor,
+    Items,
+    List,
+    Nothing,
+    NullableBytes,
+    Rows,
+    Strided,
+    Struct,
+    records_in,
+)
 
 # Version 1 of the layout in <colxchg/lookup.h>.
 _ROOT_OFFSET, _NODE_SIZE = 16, 64
@@ -90,6 +101,7 @@ def _model(kind: type, members: Callable[[Any], list[tuple[str, Any]]]) -> None:
 
 
 extending.register_model(Rows)(_RowsModel)
+extending.register_model(NullableBytes)(extending.models.OptionalModel)
 _model(Items, lambda view: _words(*ROWS_WORDS, "start", "step"))
 _model(Bytes, lambda view: _words(*ROWS_WORDS, "start", "step"))
 _model(
@@ -98,7 +110,13 @@ _model(
         *ROWS_WORDS, "start", "step", *(f"n{at}" for at in range(2 * view.rank - 2))
     ),
 )
-_model(List, lambda view: _words("header"))
+_model(
+    List,
+    lambda view: [
+        *_words("items", "length", "capacity"),
+        *((f"sample{at}", record) for at, record in enumerate(records_in(view.item))),
+    ],
+)
 _model(Nothing, lambda view: _words("unused"))
 _model(Struct, lambda view: _words(*SHARED_WORDS, "slot"))
 _model(

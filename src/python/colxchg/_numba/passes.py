@@ -19,7 +19,7 @@ from .faults import FAULTS, IMPURE, ScratchFullError
 from .functions import RowFunction
 from .gpu import cleared_faults, cuda
 from .scratch import BLOCK_THREADS, LOCAL_BYTES
-from .types import typeof
+from .types import typeof, with_twins_marked
 from .writer import ResultNode
 
 # Numba warns of a smaller grid, about which the caller can do nothing. Idle blocks cost little.
@@ -28,6 +28,10 @@ _FEWEST_BLOCKS = 128
 _GROWTH, _GPU_SCRATCH, _HOST_SCRATCH = 8, 1 << 30, 1 << 16
 # The host counts the items of one row in so many, unless the chunk is short.
 _SAMPLE_STEP, _SHORT_CHUNK = 31, 4096
+
+
+def _blocks_for(rows: int) -> int:
+    return max(-(-rows // BLOCK_THREADS), _FEWEST_BLOCKS)
 
 
 @functools.cache
@@ -64,15 +68,20 @@ class _Mapping:
     ) -> None:
         self.chunks, self.number = chunks, _number_type(dtype)
         self.arguments = arguments = Arguments(args, chunks[0].device, stream, self.handle)
-        self.results = []
+        self.dtype, self.results = dtype, []
         if self.number is None:
-            schema = dtype.__arrow_c_schema__()
-            self.results = [_native.results_new(chunk, schema, self.stream) for chunk in chunks]
+            self.results = self.new_results()
             self.nodes = tuple(map(ResultNode._make, _native.results_nodes(self.results[0][0])))
             self.levels = 1 + max(node.level for node in self.nodes)
         result = self.nodes if self.number is None else self.number[0]
-        job = loops.Job(function, typeof(chunks[0]), result, arguments.kinds, len(arguments.words))
-        self.loop = self.compile(job)
+        rows, *kinds = with_twins_marked((typeof(chunks[0]), *arguments.kinds))
+        self.loop = self.compile(
+            loops.Job(function, rows, result, tuple(kinds), len(arguments.words))
+        )
+
+    def new_results(self) -> list[tuple[Any, int]]:
+        schema = self.dtype.__arrow_c_schema__()
+        return [_native.results_new(chunk, schema, self.stream) for chunk in self.chunks]
 
     def compile(self, job: loops.Job) -> loops.Loop:
         raise NotImplementedError
@@ -111,7 +120,8 @@ class OnHost(_Mapping):
         results = []
         for chunk in self.chunks:
             result, values, validity = _native.lookup_allocate(chunk, self.number[1], None)
-            self.loop.run(*_native.lookup_table(chunk), 1, values, validity, self.words)
+            rows = _native.lookup_table(chunk)
+            self.loop.variant(rows[1])(*rows, 1, values, validity, self.words)
             results.append(result)
         return results
 
@@ -120,7 +130,7 @@ class OnHost(_Mapping):
 
         def run(step: int) -> Any:
             counts = np.zeros(self.levels, np.int64)
-            self.loop.run(*rows, step, table, counts.ctypes.data, self.words)
+            self.loop.variant(rows[1])(*rows, step, table, counts.ctypes.data, self.words)
             return counts
 
         def write(room: Any) -> Any:
@@ -140,7 +150,9 @@ class OnHost(_Mapping):
 
 
 class OnGpu(_Mapping):
-    """A nested result is counted, and then written. Each pass is checked before the next."""
+    """A nested result is counted, and then written. `made` keeps what the kernels write."""
+
+    made: list[Any]
 
     def __init__(
         self,
@@ -160,47 +172,58 @@ class OnGpu(_Mapping):
             gpu,
             cuda().external_stream(handle) if handle else _legacy_stream(gpu),
         )
-        self.is_counted = False
         super().__init__(function, chunks, dtype, args, self.stream)
 
     def compile(self, job: loops.Job) -> loops.Loop:
         return loops.device_kernel(job, self.gpu)
 
-    def run(self, outputs: list[tuple[int, int]]) -> None:
-        tables = [_native.lookup_table(chunk, self.handle) for chunk in self.chunks]
-        size, most_blocks, address = self.loop.scratch_bytes or 0, 2**31 - 1, 0
-        scratch = None
+    def attempt(self) -> list[Column]:
+        self.tables = [_native.lookup_table(chunk, self.handle) for chunk in self.chunks]
+        size, self.most_blocks, scratch = self.loop.scratch_bytes or 0, 2**31 - 1, None
         if size:
-            wanted = -(-max(length for *_, length in tables) // BLOCK_THREADS)
-            most_blocks = max(min(_GPU_SCRATCH // (size * BLOCK_THREADS), wanted), 1)
+            wanted = _blocks_for(max(length for *_, length in self.tables))
+            self.most_blocks = max(min(_GPU_SCRATCH // (size * BLOCK_THREADS), wanted), 1)
             scratch = _native.allocate_bytes(
-                most_blocks * BLOCK_THREADS * size, f"cuda:{self.gpu}", self.stream
+                self.most_blocks * BLOCK_THREADS * size, f"cuda:{self.gpu}", self.stream
             )
-            address = scratch.address or 0
-        words, faults = (address, size, *self.arguments.words), cleared_faults()
+        self.words = (
+            (scratch.address or 0) if scratch is not None else 0,
+            size,
+            *self.arguments.words,
+        )
+        self.faults = cleared_faults()
         try:
-            for (table, bitmaps, length), output in zip(tables, outputs, strict=True):
-                if length:
-                    blocks = min(max(-(-length // BLOCK_THREADS), _FEWEST_BLOCKS), most_blocks)
-                    launch = self.loop.run[blocks, BLOCK_THREADS, self.queue]
-                    launch(table, bitmaps, length, faults.address, *output, words)
+            if self.number is None:
+                self.nested()
+            else:
+                self.numbers(self.number[1])
         finally:
             # Numba's launch may keep this frame alive. The memory is released in stream order.
             del scratch
-            faults.finish(self.queue)
+            self.faults.finish(self.queue)
+        return [self.finished(self.made.pop(0)[0]) for _ in self.chunks]
 
-    def attempt(self) -> list[Column]:
-        if self.number is not None:
-            made = [
-                _native.lookup_allocate(each, self.number[1], self.stream) for each in self.chunks
-            ]
-            self.run([(values, validity) for _, values, validity in made])
-            return [result for result, *_ in made]
-        tables = [(table, 0) for _, table in self.results]
-        if self.levels > 1 and not self.is_counted:
-            self.run(tables)
-            self.is_counted = True
-        for results, _ in self.results:
+    def finished(self, made: Any) -> Column:
+        column: Column = made if self.number else _native.results_finish(made, None, self.stream)
+        return column
+
+    def launch(self, outputs: list[tuple[int, int]], is_counting: bool = False) -> None:
+        for (table, bitmaps, length), output in zip(self.tables, outputs, strict=True):
+            kernel = self.loop.variant(bitmaps, is_counting)
+            if length:
+                run = kernel[min(_blocks_for(length), self.most_blocks), BLOCK_THREADS, self.queue]
+                run(table, bitmaps, length, self.faults.address, *output, self.words)
+
+    def numbers(self, dtype: tuple[int, int]) -> None:
+        self.made = [_native.lookup_allocate(each, dtype, self.stream) for each in self.chunks]
+        self.launch([(values, validity) for _, values, validity in self.made])
+
+    def nested(self) -> None:
+        # Counts are added up only once, so each attempt has its own.
+        self.made, self.results = self.results or self.new_results(), []
+        tables = [(table, 0) for _, table in self.made]
+        if self.levels > 1:
+            self.launch(tables, is_counting=True)
+        for results, _ in self.made:
             _native.results_allocate(results, None, self.stream)
-        self.run(tables)
-        return [_native.results_finish(results, None, self.stream) for results, _ in self.results]
+        self.launch(tables)

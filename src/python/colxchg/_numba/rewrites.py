@@ -11,10 +11,12 @@ from typing import Any
 from numba import types
 from numba.core.errors import TypingError
 
-from .functions import EXACT, GENERATED, OWN_LISTS
-from .lists import new_list, new_open_list
+from .functions import EXACT, OWN_LISTS
+from .list_sharing import SharedLists
+from .list_variables import Lists
 from .numbers import exactness_check, longs_in_floats
 from .reductions import largest, smallest
+from .rewriting import Rewrite
 from .text import is_text
 from .types import Sequence, unwrapped
 
@@ -41,79 +43,16 @@ def _differ(*kinds: Any) -> bool:
     return any(map(is_text, plain)) and any(isinstance(kind, types.Number) for kind in plain)
 
 
-class _Rewrite:
-    # Numba and numba-cuda each have their own classes of IR.
-    ir: Any
-
-    def call(
-        self, block: Any, function: Any, args: list[Any], loc: Any, keywords: Any = ()
-    ) -> tuple[Any, Any]:
-        """The statement that loads a function, and the call of it."""
-        ir, name = self.ir, block.scope.redefine("$colxchg", loc)
-        load = ir.Assign(ir.Global("colxchg", function, loc), name, loc)
-        return load, ir.Expr.call(name, args, keywords, loc)
-
-    def is_operation(self, value: Any, name: str) -> bool:
-        return isinstance(value, self.ir.Expr) and value.op == name
-
-
-class _Lists(_Rewrite):
-    """Makes `[...]`, and the list of a generator expression, a list in scratch memory."""
-
-    def match(self, function: Any, block: Any, typemap: Any, calltypes: Any) -> bool:
-        own_lists = function.func_id.func.__globals__.get(OWN_LISTS)
-        self.function, self.block = function, block
-        self.found = own_lists is not None and [
-            step
-            for step in block.find_insts(self.ir.Assign)
-            if (own_lists and self.is_operation(step.value, "build_list"))
-            or (isinstance(step.value, self.ir.Const) and step.value.value is GENERATED)
-        ]
-        return bool(self.found)
-
-    def grows(self, variable: Any) -> bool:
-        """Whether the function appends to it, under any name."""
-        steps = [
-            step
-            for block in self.function.blocks.values()
-            for step in block.find_insts(self.ir.Assign)
-        ]
-        names, known = {variable.name}, 0
-        while len(names) > known:
-            known = len(names)
-            names |= {
-                step.target.name
-                for step in steps
-                if isinstance(step.value, self.ir.Var) and step.value.name in names
-            }
-        return any(
-            self.is_operation(step.value, "getattr")
-            and step.value.attr in ("append", "extend")
-            and step.value.value.name in names
-            for step in steps
-        )
-
-    def apply(self) -> Any:
-        block = self.block.copy()
-        for step in self.found or ():
-            items = [] if isinstance(step.value, self.ir.Const) else step.value.items
-            load, call = self.call(
-                block, new_open_list if self.grows(step.target) else new_list, items, step.loc
-            )
-            at = next(at for at, each in enumerate(block.body) if each is step)
-            block.body[at : at + 1] = load, self.ir.Assign(call, step.target, step.loc)
-        return block
-
-
-class _Extremes(_Rewrite):
+class _Extremes(Rewrite):
     """numba-cuda's `min` and `max` take no keyword, so a call that has one goes to our own."""
 
     def match(self, function: Any, block: Any, typemap: Any, calltypes: Any) -> bool:
         self.block, self.found = block, {}
         for call in block.find_exprs("call") if _is_row_function(function) else ():
-            for callee in function._definitions[call.func.name] if call.kws else ():
-                if isinstance(callee, self.ir.Global) and callee.value in (min, max):
-                    self.found[id(call)] = smallest if callee.value is min else largest
+            if call.kws:
+                self.defined = self.definitions(function)
+                if (callee := self.callee(call)) in (min, max):
+                    self.found[id(call)] = smallest if callee is min else largest
         return bool(self.found)
 
     def apply(self) -> Any:
@@ -128,7 +67,7 @@ class _Extremes(_Rewrite):
         return block
 
 
-class _Dicts(_Rewrite):
+class _Dicts(Rewrite):
     """numba-cuda fails on a dict without saying where."""
 
     def match(self, function: Any, block: Any, typemap: Any, calltypes: Any) -> bool:
@@ -138,7 +77,7 @@ class _Dicts(_Rewrite):
         return False
 
 
-class _Text(_Rewrite):
+class _Text(Rewrite):
     """Refuses the uses of text to which Numba gives another answer than Python."""
 
     def match(self, function: Any, block: Any, typemap: Any, calltypes: Any) -> bool:
@@ -169,7 +108,7 @@ class _Text(_Rewrite):
         return False
 
 
-class _Integers(_Rewrite):
+class _Integers(Rewrite):
     """Checks each 64-bit integer that Numba makes a float, because its variable has other types.
 
     Beside floats that is only an error if the result has integers.
@@ -225,7 +164,11 @@ class _Integers(_Rewrite):
 def register(core: str) -> None:
     """With the compiler whose package has this name."""
     rewrites, ir = (importlib.import_module(f"{core}.{name}") for name in ("rewrites", "ir"))
-    for rewrite in _Dicts, _Lists, _Extremes, _Text, _Integers:
-        stage = "after-inference" if rewrite in (_Text, _Integers) else "before-inference"
-        own = type(rewrite.__name__, (rewrite, rewrites.Rewrite), {"ir": ir})
-        rewrites.register_rewrite(stage)(own)
+    stages: dict[str, tuple[type[Rewrite], ...]] = {
+        "before-inference": (_Dicts, Lists, _Extremes),
+        "after-inference": (SharedLists, _Text, _Integers),
+    }
+    for stage, listed in stages.items():
+        for rewrite in listed:
+            own = type(rewrite.__name__, (rewrite, rewrites.Rewrite), {"ir": ir})
+            rewrites.register_rewrite(stage)(own)

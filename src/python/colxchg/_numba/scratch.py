@@ -22,7 +22,8 @@ BLOCK_THREADS = 256
 # A GPU thread starts with local memory, which is interleaved and cached.
 LOCAL_BYTES = 1024
 
-_NEXT, _END, _FAULT, _WORDS = range(4)
+# A GPU thread's spare is global memory, on which a row goes on if it outgrows local memory.
+_NEXT, _END, _FAULT, _SPARE, _SPARE_END, _WORDS = range(6)
 _SHARED_MEMORY = 3
 _INT = ir.IntType(32)
 
@@ -72,43 +73,59 @@ class Scratch:
     def require(self, holds: Any, code: int) -> None:
         require(self.context, self.builder, self.get(_FAULT), holds, code)
 
+    def give_back(self, start: Any, size: Any) -> None:
+        """If these bytes were the last to be taken, the next `take` may start with them."""
+        builder = self.builder
+        is_last = builder.icmp_unsigned("==", builder.add(start, size), self.get(_NEXT))
+        is_aligned = cgutils.is_null(builder, builder.and_(start, word(7)))
+        with builder.if_then(builder.and_(is_last, is_aligned)):
+            self.set(_NEXT, start)
+
     def take(self, size: Any) -> Any:
         """The address of so many bytes, which are a multiple of 8."""
+        builder = self.builder
+
+        def fits() -> Any:
+            return builder.icmp_unsigned("<=", size, builder.sub(self.get(_END), self.get(_NEXT)))
+
+        with builder.if_then(builder.not_(fits()), likely=False):
+            self.require(builder.icmp_unsigned("!=", self.get(_END), self.get(_SPARE_END)), FULL)
+            self.set(_NEXT, self.get(_SPARE))
+            self.set(_END, self.get(_SPARE_END))
+            self.require(fits(), FULL)
         start = self.get(_NEXT)
-        room = self.builder.sub(self.get(_END), start)
-        self.require(self.builder.icmp_unsigned("<=", size, room), FULL)
-        self.set(_NEXT, self.builder.add(start, size))
+        self.set(_NEXT, builder.add(start, size))
         return start
 
 
 def _open_definition(typing: Any, address: Any, size: Any, fault: Any) -> Any:
-    """On a GPU, a size of 0 asks for local memory."""
+    """Gives the address of the state, and the start and the end of a row's first memory."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         start, size, fault = args
-        state = cgutils.alloca_once(builder, WORD, _WORDS)
+        state, end = cgutils.alloca_once(builder, WORD, _WORDS), builder.add(start, size)
+        scratch = Scratch(context, builder, state)
+        for member, value in (_FAULT, fault), (_SPARE, start), (_SPARE_END, end):
+            scratch.set(member, value)
         if on_gpu(builder):
             # Numba's own helper would clear it.
             with builder.goto_entry_block():
-                local = builder.alloca(ir.ArrayType(WORD, LOCAL_BYTES // 8))
-            is_local = cgutils.is_null(builder, size)
-            start = builder.select(is_local, builder.ptrtoint(local, WORD), start)
-            size = builder.select(is_local, word(LOCAL_BYTES), size)
+                start = builder.ptrtoint(builder.alloca(ir.ArrayType(WORD, LOCAL_BYTES // 8)), WORD)
+            opened = word(0), start, builder.add(start, word(LOCAL_BYTES))
         else:
             _call(builder, "pthread_setspecific", _INT, _INT(_key()), state)
-        scratch = Scratch(context, builder, state)
-        scratch.set(_END, builder.add(start, size))
-        scratch.set(_FAULT, fault)
-        address = word(0) if on_gpu(builder) else builder.ptrtoint(state, WORD)
-        return context.make_tuple(builder, signature.return_type, [address, start])
+            opened = builder.ptrtoint(state, WORD), start, end
+        return context.make_tuple(builder, signature.return_type, opened)
 
-    return types.UniTuple(types.int64, 2)(*[types.int64] * 3), emit
+    return types.UniTuple(types.int64, 3)(*[types.int64] * 3), emit
 
 
 def _empty_definition(typing: Any, opened: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        state, start = cgutils.unpack_tuple(builder, args[0])
-        Scratch(context, builder, builder.inttoptr(state, WORD.as_pointer())).set(_NEXT, start)
+        state, start, end = cgutils.unpack_tuple(builder, args[0])
+        scratch = Scratch(context, builder, builder.inttoptr(state, WORD.as_pointer()))
+        scratch.set(_NEXT, start)
+        scratch.set(_END, end)
         return context.get_dummy_value()
 
     return types.none(opened), emit

@@ -163,11 +163,6 @@ def _affix(at_end: bool) -> Callable[..., Any]:
     return overload
 
 
-# Numba's own `==` finds a str unequal to any other of its types, and counts an optional as one of
-# them. It would win if it was registered first. Types are interned, so this holds for every use.
-_NULLABLE = types.Optional(BYTES)
-_NULLABLE._is_internal = False
-
 extending.lower_cast(types.StringLiteral, Bytes)(_as_view)
 extending.lower_cast(types.Bytes, Bytes)(_as_view)
 extending.overload(operator.eq, target="generic")(_equality(True))

@@ -52,11 +52,14 @@ class Node(NamedTuple):
 
 
 class Schema:
-    """The nodes of a lookup, and a digest of them that is safe in a symbol's name."""
+    """The nodes of a lookup, and a digest of them that is safe in a symbol's name.
 
-    def __init__(self, nodes: tuple[tuple[Any, ...], ...]) -> None:
-        self.nodes = [Node(*node) for node in nodes]
-        self.digest = hashlib.sha256(repr(nodes).encode()).hexdigest()[:32]
+    `has_twin` says that a row function is given several columns of this schema.
+    """
+
+    def __init__(self, nodes: tuple[tuple[Any, ...], ...], has_twin: bool = False) -> None:
+        self.nodes, self.has_twin = [Node(*node) for node in nodes], has_twin
+        self.digest = hashlib.sha256(repr(nodes).encode()).hexdigest()[:32] + "x" * has_twin
 
     def value_type(self, index: int) -> Any:
         """The type of a slot of a node that is not null."""
@@ -147,6 +150,18 @@ class Bytes(Sequence):
         return self if isinstance(other, types.StringLiteral) else None
 
 
+class NullableBytes(types.Optional):  # type: ignore[misc]
+    """Numba's own `==` finds a str unequal to any other type of Numba's classes, so this has ours.
+
+    It equals `Optional(BYTES)`. Numba interns its types, and so makes no other.
+    """
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, types.Optional) and bool(other.type == self.type)
+
+    __hash__ = types.Optional.__hash__
+
+
 class Strided(Sequence):
     """A tensor of one or more axes, whose `start` is an address."""
 
@@ -166,21 +181,29 @@ class Nothing(types.Type):  # type: ignore[misc]
 class List(Sequence):
     """A list that a row function builds. It grows only at its end.
 
-    An open one has yet to take the types of what is appended, and Numba types no use of it.
+    An open one is as it was written, and has yet to take the types of what is appended.
     """
+
+    mutable = True
 
     def __init__(self, item: Any, is_open: bool = False) -> None:
         self.is_open = is_open
         super().__init__(f"colxchg.List({item}{', ...' * is_open})", item)
 
-    def is_precise(self) -> bool:
-        return not self.is_open
+    def can_convert_to(self, typing: Any, other: Any) -> Any:
+        is_wider = isinstance(other, List) and self.unify(typing, other) == other
+        return Conversion.safe if is_wider else None
+
+    def with_item(self, typing: Any, item: Any) -> List | None:
+        if NOTHING in (item, self.item):
+            return List(self.item if item == NOTHING else item)
+        both = typing.unify_pairs(self.item, item)
+        return None if both is None else List(both)
 
     def unify(self, typing: Any, other: Any) -> Any:
-        if not isinstance(other, Sequence):
-            return None
-        item = typing.unify_pairs(self.item, other.item)
-        return None if item is None else List(item, self.is_open and not isinstance(other, List))
+        both = self.with_item(typing, other.item) if isinstance(other, Sequence) else None
+        is_open = self.is_open and (not isinstance(other, List) or other.is_open)
+        return both and List(both.item, is_open)
 
 
 class Struct(types.Type):  # type: ignore[misc]
@@ -218,12 +241,35 @@ class Cursor(types.SimpleIteratorType):  # type: ignore[misc]
 
 
 BYTES = Bytes()
+NULLABLE_BYTES = NullableBytes(BYTES)
 NOTHING = Nothing("colxchg.Nothing")
 
 
 @functools.lru_cache(maxsize=1024)
-def _type_of_nodes(nodes: tuple[tuple[Any, ...], ...]) -> Rows:
-    return Rows(Schema(nodes))
+def _type_of_nodes(nodes: tuple[tuple[Any, ...], ...], has_twin: bool = False) -> Rows:
+    return Rows(Schema(nodes, has_twin))
+
+
+def with_twins_marked(kinds: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The types of all that a row function is given."""
+    return tuple(
+        _type_of_nodes(tuple(kind.schema.nodes), True)
+        if isinstance(kind, Rows) and kinds.count(kind) > 1
+        else kind
+        for kind in kinds
+    )
+
+
+def is_lone_record(kind: Any) -> bool:
+    """Whether it is a record, or None, and can come from only one column."""
+    return isinstance(unwrapped(kind), Struct) and not unwrapped(kind).schema.has_twin
+
+
+def records_in(kind: Any) -> list[Struct]:
+    """The lone records of a value, through its tuples."""
+    if isinstance(kind, types.BaseTuple):
+        return [record for each in kind for record in records_in(each)]
+    return [unwrapped(kind)] if is_lone_record(kind) else []
 
 
 def number_type(name: str) -> Any:

@@ -1,6 +1,7 @@
 """Writes a row's nested result through the table of <colxchg/results.h>, on the CPU and on CUDA.
 
-Nothing is stored past a node's length, so the same code counts while those are zero.
+Nothing is stored past a node's length, so the CPU counts with the same code while those are zero.
+A GPU counts in a kernel of its own, from which the compiler drops the values that are not stored.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ from .text import each_byte, is_text
 from .types import NOTHING, Kind, Sequence, Struct
 
 # In words, as in that header.
-_ROW_COUNT, _IS_COUNTING, _TOTALS, _ROOT, _NODE_WORDS = 0, 2, 3, 4, 5
+_ROW_COUNT, _TOTALS, _ROOT, _NODE_WORDS = 0, 3, 4, 5
 _VALIDITY, _VALUES, _LENGTH = range(3)
 _BITS, _GLOBAL_MEMORY = ir.IntType(32), 1
 _WANTED = {
@@ -41,7 +42,32 @@ class ResultNode(NamedTuple):
     name: str
 
 
+def _counting_test(builder: Any) -> Any:
+    """A function that each kernel defines, so that one typing of a row function serves both."""
+    kind = ir.FunctionType(ir.IntType(1), [])
+    return cgutils.get_or_insert_function(builder.module, kind, "colxchg_is_counting")
+
+
+def _unless_counting_definition(typing: Any, item: Any) -> Any:
+    def zeroed(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+        if isinstance(kind, types.Integer | types.Float):
+            return builder.select(builder.call(_counting_test(builder), []), value.type(0), value)
+        parts = kind if isinstance(kind, types.BaseTuple) else ()
+        for at, each in enumerate([kind.type] if isinstance(kind, types.Optional) else parts):
+            part = zeroed(context, builder, each, builder.extract_value(value, at))
+            value = builder.insert_value(value, part, at)
+        return value
+
+    return item(item), lambda context, builder, _, args: zeroed(context, builder, item, args[0])
+
+
+# An item of a list that the function only returns. Its numbers are zeros while a GPU counts.
+unless_counting = extending.intrinsic(_unless_counting_definition)
+
+
 class _Writer:
+    is_counting = False
+
     def __init__(
         self, context: Any, builder: Any, nodes: tuple[ResultNode, ...], table: Any, fault: Any
     ) -> None:
@@ -65,7 +91,8 @@ class _Writer:
         return self.fact(_ROOT + at * _NODE_WORDS + member)
 
     def stored(self, at: int, slot: Any) -> Any:
-        return self.builder.if_then(self.builder.icmp_signed("<", slot, self.member(at, _LENGTH)))
+        inside = self.builder.icmp_signed("<", slot, self.member(at, _LENGTH))
+        return self.builder.if_then(cgutils.false_bit if self.is_counting else inside)
 
     def store(self, at: int, slot: Any, value: Any) -> None:
         self.builder.store(value, self.pointer(self.member(at, _VALUES), value.type, slot))
@@ -192,41 +219,39 @@ class _Writer:
         for level, place in places.items():
             self.builder.store(self.builder.load(self.next[level]), place)
 
-    def apart(self, row: Any, kind: Any, value: Any) -> None:
-        """As between colxchg_begin_row and colxchg_end_row."""
-        builder = self.builder
-        is_counting = cgutils.is_not_null(builder, self.fact(_IS_COUNTING))
+    def total(self, level: int, row: Any) -> Any:
+        index = self.builder.add(self.builder.mul(word(level - 1), self.fact(_ROW_COUNT)), row)
+        return self.pointer(self.fact(_TOTALS), WORD, index)
 
-        def total(level: int, position: Any) -> Any:
-            index = builder.add(builder.mul(word(level - 1), self.fact(_ROW_COUNT)), position)
-            return self.pointer(self.fact(_TOTALS), WORD, index)
+    def apart(self, row: Any, kind: Any, value: Any, is_counting: bool) -> None:
+        """As between colxchg_begin_row and colxchg_end_row."""
+        builder, self.is_counting = self.builder, is_counting
 
         def start(level: int, position: Any) -> Any:
-            return builder.sub(*(builder.load(total(level, each)) for each in (position, word(0))))
+            return builder.sub(*(builder.load(self.total(level, at)) for at in (position, word(0))))
 
         for level, place in self.next.items():
-            builder.store(word(0), place)
-            with builder.if_then(builder.not_(is_counting)):
-                builder.store(start(level, row), place)
+            builder.store(word(0) if is_counting else start(level, row), place)
         self.put(0, row, kind, value)
         for level, place in self.next.items():
-            with builder.if_else(is_counting) as (counting, writing):
-                with counting:
-                    builder.store(builder.load(place), total(level, row))
-                with writing:
-                    end = start(level, builder.add(row, word(1)))
-                    same = builder.icmp_signed("==", builder.load(place), end)
-                    require(self.context, builder, self.fault, same, IMPURE)
+            if is_counting:
+                builder.store(builder.load(place), self.total(level, row))
+            else:
+                end = start(level, builder.add(row, word(1)))
+                same = builder.icmp_signed("==", builder.load(place), end)
+                require(self.context, builder, self.fault, same, IMPURE)
 
 
-def nested_writer(nodes: tuple[ResultNode, ...]) -> Any:
+def nested_writer(nodes: tuple[ResultNode, ...], is_counting: bool) -> Any:
     """`other` is the address of the levels' counts on the CPU, and of the fault word on a GPU."""
 
     def write(typing: Any, result: Any, table: Any, row: Any, other: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             value, table, row, other = args
             if on_gpu(builder):
-                _Writer(context, builder, nodes, table, other).apart(row, result, value)
+                _Writer(context, builder, nodes, table, other).apart(
+                    row, result, value, is_counting
+                )
             else:
                 _Writer(context, builder, nodes, table, word(0)).in_turn(other, row, result, value)
             return context.make_tuple(builder, signature.return_type, [cgutils.false_bit] * 2)
@@ -234,3 +259,23 @@ def nested_writer(nodes: tuple[ResultNode, ...]) -> Any:
         return types.UniTuple(types.boolean, 2)(result, *[types.int64] * 3), emit
 
     return extending.intrinsic(write)
+
+
+def row_beginner(nodes: tuple[ResultNode, ...], is_counting: bool) -> Any:
+    """Makes a row that fails count no items. A kernel calls it before the row function.
+
+    It also defines the counting test, which NVVM would drop from a device function.
+    """
+
+    def begin(typing: Any, table: Any, row: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            test, writer = _counting_test(builder), _Writer(context, builder, nodes, args[0], None)
+            test.attributes.add("alwaysinline")
+            ir.IRBuilder(test.append_basic_block()).ret(ir.IntType(1)(is_counting))
+            for level in writer.next if is_counting else ():
+                builder.store(word(0), writer.total(level, args[1]))
+            return context.get_dummy_value()
+
+        return types.none(types.int64, types.int64), emit
+
+    return extending.intrinsic(begin)
