@@ -62,7 +62,7 @@ struct CUevent_st {
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct CUctx_st contexts[GPUS];
-static CUstream created_streams;
+static CUstream created_streams, destroyed_streams;
 static _Thread_local CUcontext current;
 static _Atomic size_t allocated_bytes;
 
@@ -196,8 +196,17 @@ CUresult cuMemPoolTrimTo(CUmemoryPool pool, size_t size) {
   return CUDA_SUCCESS;
 }
 
+/* Its work is left for a drain, or for an event that still points to it. */
 CUresult cuStreamDestroy(CUstream stream) {
-  (void)stream;
+  pthread_mutex_lock(&mutex);
+  CUstream *link = &created_streams;
+  while (*link && *link != stream) link = &(*link)->next;
+  if (!*link) abort();
+  *link = stream->next;
+  stream->next = destroyed_streams;
+  destroyed_streams = stream;
+  append(&stream->context->fence, (struct operation){.after = {stream, stream->queued}});
+  pthread_mutex_unlock(&mutex);
   return CUDA_SUCCESS;
 }
 
@@ -355,9 +364,12 @@ CUresult cuEventQuery(CUevent event) {
 }
 
 CUresult cuCtxSynchronize(void) {
+  bool capturing = false;
+  pthread_mutex_lock(&mutex);
   for (CUstream stream = created_streams; stream; stream = stream->next)
-    if (stream->capturing) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
-  return drain(current);
+    capturing |= stream->capturing;
+  pthread_mutex_unlock(&mutex);
+  return capturing ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED : drain(current);
 }
 
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
