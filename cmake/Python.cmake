@@ -10,11 +10,18 @@ set(package "${COLXCHG_PACKAGE_ROOT}/colxchg")
 
 file(GLOB extension_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/python/*.c")
 add_library(colxchg_extension MODULE ${extension_sources})
-target_compile_definitions(colxchg_extension PRIVATE Py_LIMITED_API=0x030B0000 PY_SSIZE_T_CLEAN)
+target_compile_definitions(colxchg_extension PRIVATE PY_SSIZE_T_CLEAN)
+# Free-threaded Python has no stable ABI.
+if(Python_SOABI MATCHES "^cpython-[0-9]+t")
+  set(suffix ".${Python_SOABI}.so")
+else()
+  set(suffix .abi3.so)
+  target_compile_definitions(colxchg_extension PRIVATE Py_LIMITED_API=0x030B0000)
+endif()
 target_compile_options(colxchg_extension PRIVATE -fno-strict-aliasing -fno-plt)
 target_include_directories(colxchg_extension SYSTEM PRIVATE ${Python_INCLUDE_DIRS})
 target_link_libraries(colxchg_extension PRIVATE colxchg ${CMAKE_DL_LIBS})
-set_target_properties(colxchg_extension PROPERTIES OUTPUT_NAME _native PREFIX "" SUFFIX .abi3.so
+set_target_properties(colxchg_extension PROPERTIES OUTPUT_NAME _native PREFIX "" SUFFIX "${suffix}"
                       LIBRARY_OUTPUT_DIRECTORY "${package}" C_VISIBILITY_PRESET hidden
                       BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN")
 

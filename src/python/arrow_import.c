@@ -1,10 +1,18 @@
 /* from_arrow: array, device and stream capsules. */
 #include "binding.h"
 
+#include <string.h>
+
 static void *struct_in(PyObject *capsule, enum capsule_kind kind) {
   return PyCapsule_IsValid(capsule, capsule_names[kind])
              ? PyCapsule_GetPointer(capsule, capsule_names[kind])
              : NULL;
+}
+
+/* A struct leaves its capsule before the GIL is dropped, so that no other thread takes it too. All
+ * zeros is a released struct of any kind. */
+static void move_out(PyObject *capsule, void *contents, size_t size, void *out) {
+  EXCLUSIVELY(capsule, (memcpy(out, contents, size), memset(contents, 0, size)));
 }
 
 static PyObject *from_pair(PyObject *pair, struct call *call) {
@@ -21,18 +29,16 @@ static PyObject *from_pair(PyObject *pair, struct call *call) {
                         pair);
   struct handle *result = handle_reserve();
   if (!result) return NULL;
-  /* It is moved out before the GIL is dropped, so that no other thread takes it too. */
-  struct ArrowDeviceArray moved =
-      on_device ? *on_device
-                : (struct ArrowDeviceArray){.array = *array, .device_type = ARROW_DEVICE_CPU};
-  array->release = NULL;
+  struct ArrowDeviceArray moved = {.device_type = ARROW_DEVICE_CPU};
+  const size_t size = on_device ? sizeof *on_device : sizeof *array;
+  move_out(second, array, size, &moved);
   colxchg_column *column = NULL;
   colxchg_status status = COLXCHG_OK;
   WITHOUT_GIL_IF(
       !call_stays_on_cpu(call, moved.device_type),
       status = colxchg_from_arrow_device(schema, &moved, &call->options, &column, &call->error));
   if (status) {
-    *array = moved.array;
+    if (moved.array.release) EXCLUSIVELY(second, memcpy(array, &moved, size));
     call_fail(&call->error, status);
   }
   return handle_fill(result, column);
@@ -59,10 +65,20 @@ static colxchg_stream *open_capsule(PyObject *capsule) {
     PyErr_Format(PyExc_ValueError, "%.200R is not an Arrow stream capsule", capsule);
     return NULL;
   }
-  WITHOUT_GIL(status = plain ? colxchg_stream_from_arrow(plain, &stream, &error)
-                             : colxchg_stream_from_arrow_device(on_device, &stream, &error));
-  if (status) stream_fail(&error, status);
-  return stream;
+  union {
+    struct ArrowArrayStream plain;
+    struct ArrowDeviceArrayStream on_device;
+  } moved;
+  void *contents = plain ? (void *)plain : on_device;
+  const size_t size = plain ? sizeof *plain : sizeof *on_device;
+  move_out(capsule, contents, size, &moved);
+  WITHOUT_GIL(status = plain ? colxchg_stream_from_arrow(&moved.plain, &stream, &error)
+                             : colxchg_stream_from_arrow_device(&moved.on_device, &stream, &error));
+  if (!status) return stream;
+  if (plain ? moved.plain.release != NULL : moved.on_device.release != NULL)
+    EXCLUSIVELY(capsule, memcpy(contents, &moved, size));
+  stream_fail(&error, status);
+  return NULL;
 }
 
 colxchg_stream *arrow_open_stream(PyObject *object, const char *wanted) {

@@ -182,6 +182,15 @@ static PyObject *window_rows(PyObject *self, PyObject *Py_UNUSED(unused)) {
   return PyLong_FromLongLong(state ? state->window_rows : 0);
 }
 
+EXCLUSIVE_METHOD(locked_close, close_epoch)
+EXCLUSIVE_METHOD(locked_window_rows, window_rows)
+
+static PyObject *locked_next(PyObject *self) {
+  PyObject *batch = NULL;
+  EXCLUSIVELY(self, batch = next_batch(self));
+  return batch;
+}
+
 bool batches_init(PyObject *module) {
   static PyMethodDef functions[] = {{"batches_new", batches_new, METH_VARARGS},
                                     {"batches_count", batches_count, METH_O},
@@ -189,11 +198,13 @@ bool batches_init(PyObject *module) {
                                     {"batches_check_state", batches_check_state, METH_VARARGS},
                                     {NULL}};
   static PyMethodDef methods[] = {
-      {"close", close_epoch, METH_O}, {"window_rows", window_rows, METH_NOARGS}, {NULL}};
-  static PyType_Slot slots[] = {{Py_tp_new, create},          {Py_tp_dealloc, destroy},
-                                {Py_tp_methods, methods},     {Py_tp_iter, PyObject_SelfIter},
-                                {Py_tp_iternext, next_batch}, {0}};
+      {"close", locked_close, METH_O}, {"window_rows", locked_window_rows, METH_NOARGS}, {NULL}};
+  static PyType_Slot slots[] = {{Py_tp_new, create},           {Py_tp_dealloc, destroy},
+                                {Py_tp_methods, methods},      {Py_tp_iter, PyObject_SelfIter},
+                                {Py_tp_iternext, locked_next}, {0}};
   static PyType_Spec spec = {"colxchg._native.Epoch", sizeof(struct epoch), 0, Py_TPFLAGS_DEFAULT,
                              slots};
-  return module_add_type(module, &spec) && PyModule_AddFunctions(module, functions) == 0;
+  return module_add_type(module, &spec) && PyModule_AddFunctions(module, functions) == 0 &&
+         PyModule_AddIntMacro(module, COLXCHG_BATCH_DEFAULT_MIB) == 0 &&
+         PyModule_AddIntMacro(module, COLXCHG_BATCH_SAMPLE_ROWS) == 0;
 }

@@ -9,7 +9,7 @@
 #include <colxchg/colxchg.h>
 #include <dlpack/dlpack.h>
 
-#if Py_LIMITED_API < 0x030C0000
+#if defined Py_LIMITED_API && Py_LIMITED_API < 0x030C0000
 /* In the stable ABI from 3.12, and exported by 3.11 too. Keywords passed in a dict would cost as
  * much as all the rest of an import. */
 PyAPI_FUNC(PyObject *)
@@ -17,6 +17,32 @@ PyAPI_FUNC(PyObject *)
 #endif
 
 /* The module serves one interpreter, so its objects are global. */
+extern PyObject *native_module;
+
+/* Free-threaded Python runs the statement under the object's lock. Like the GIL, that is dropped in
+ * a pause, and may be in any call that runs Python code. Globals go under the module's lock. */
+#ifdef Py_GIL_DISABLED
+#define EXCLUSIVELY(object, statement)                                                             \
+  do {                                                                                             \
+    Py_BEGIN_CRITICAL_SECTION(object);                                                             \
+    statement;                                                                                     \
+    Py_END_CRITICAL_SECTION();                                                                     \
+  } while (0)
+#else
+#define EXCLUSIVELY(object, statement)                                                             \
+  do {                                                                                             \
+    (void)(object);                                                                                \
+    statement;                                                                                     \
+  } while (0)
+#endif
+
+/* Defines `name`, a method that runs `method` under the lock of its object. */
+#define EXCLUSIVE_METHOD(name, method)                                                             \
+  static PyObject *name(PyObject *self, PyObject *args) {                                          \
+    PyObject *result = NULL;                                                                       \
+    EXCLUSIVELY(self, result = (method)(self, args));                                              \
+    return result;                                                                                 \
+  }
 
 /* clang-format off */
 #define NAMES(X) \
@@ -113,6 +139,9 @@ PyObject *text_object(const char *text);
 bool find_attribute(PyObject *object, PyObject *name, PyObject **out);
 /* Unlike PyObject_HasAttr, this does not swallow a MemoryError. */
 bool has_attribute(PyObject *object, PyObject *name, bool *out);
+/* A new reference to a module's global, or NULL with no exception. It imports nothing and runs no
+ * Python code, so it does not load a lazy module. */
+PyObject *loaded_global(PyObject *module_name, PyObject *name);
 PyObject *call_method(PyObject *object, PyObject *name);
 PyObject *refuse_type(PyObject *object, const char *wanted);
 
@@ -209,7 +238,7 @@ colxchg_column *buffer_import(PyObject *object, struct call *call);
 /* True if both are plain tensors of PyTorch on one device, and were copied; otherwise False.
  * Without `cast` their dtypes must be equal. */
 PyObject *torch_copy(PyObject *dst, PyObject *src, const colxchg_cast_options *cast);
-/* colxchg_trim, which also drops the tensors that those copies hold. */
+/* colxchg_trim, which also drops the tensors that those copies hold. It needs the module's lock. */
 colxchg_status trim_with_torch_copies(colxchg_error *error);
 
 bool tensor_export_init(void);
@@ -218,6 +247,7 @@ colxchg_status tensor_export(colxchg_column *column, struct call *call, bool leg
 PyObject *handle_dlpack(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *given);
 
 bool arrow_import_init(PyObject *module);
+bool pyarrow_import_init(void);
 /* NULL, with no exception, wherever the capsules must be used. */
 colxchg_column *pyarrow_import_numbers(PyObject *object, const struct call *call);
 PyObject *arrow_from_buffers(PyObject *module, PyObject *args);

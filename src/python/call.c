@@ -29,6 +29,24 @@ bool has_attribute(PyObject *object, PyObject *name, bool *out) {
   return good;
 }
 
+static PyObject *dict_item(PyObject *dict, PyObject *key) {
+#ifdef Py_GIL_DISABLED
+  PyObject *item = NULL;
+  if (PyDict_GetItemRef(dict, key, &item) < 0) PyErr_Clear();
+  return item;
+#else
+  return Py_XNewRef(PyDict_GetItem(dict, key));
+#endif
+}
+
+PyObject *loaded_global(PyObject *module_name, PyObject *name) {
+  PyObject *module = dict_item(PyImport_GetModuleDict(), module_name);
+  PyObject *value =
+      module && PyModule_Check(module) ? dict_item(PyModule_GetDict(module), name) : NULL;
+  Py_XDECREF(module);
+  return value;
+}
+
 PyObject *call_method(PyObject *object, PyObject *name) {
   return PyObject_VectorcallMethod(name, &object, 1, NULL);
 }

@@ -54,8 +54,21 @@ static bool build(struct handle *handle) {
 
 struct handle *with_lookup(PyObject *object) {
   struct handle *handle = handle_of(object);
-  if (!handle) refuse_type(object, "a Column");
-  return handle && (handle->lookup || build(handle)) ? handle : NULL;
+  bool good = false;
+  if (handle)
+    EXCLUSIVELY(object, good = handle->lookup || build(handle));
+  else
+    refuse_type(object, "a Column");
+  return good ? handle : NULL;
+}
+
+static PyObject *kept_type(struct handle *handle, PyObject *make) {
+  if (handle->lookup_type) return Py_NewRef(handle->lookup_type);
+  PyObject *nodes = describe(handle->lookup);
+  PyObject *made = nodes ? PyObject_CallFunctionObjArgs(make, nodes, NULL) : NULL;
+  Py_XDECREF(nodes);
+  if (!handle->lookup_type) handle->lookup_type = Py_XNewRef(made);
+  return made;
 }
 
 /* What `make` gives for the column's nodes. It is kept, since Numba asks at every call. */
@@ -63,12 +76,8 @@ static PyObject *type(PyObject *Py_UNUSED(module), PyObject *args) {
   PyObject *column = NULL, *make = NULL;
   if (!PyArg_UnpackTuple(args, "lookup_type", 2, 2, &column, &make)) return NULL;
   struct handle *handle = with_lookup(column);
-  if (!handle) return NULL;
-  if (handle->lookup_type) return Py_NewRef(handle->lookup_type);
-  PyObject *nodes = describe(handle->lookup);
-  PyObject *made = nodes ? PyObject_CallFunctionObjArgs(make, nodes, NULL) : NULL;
-  Py_XDECREF(nodes);
-  if (!handle->lookup_type) handle->lookup_type = Py_XNewRef(made);
+  PyObject *made = NULL;
+  if (handle) EXCLUSIVELY(column, made = kept_type(handle, make));
   return made;
 }
 

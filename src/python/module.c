@@ -1,6 +1,7 @@
 /* The extension module colxchg._native. */
 #include "binding.h"
 
+PyObject *native_module;
 struct names names;
 struct package package;
 
@@ -27,12 +28,15 @@ PyMODINIT_FUNC PyInit__native(void) {
   static PyMethodDef functions[] = {{"configure", configure, METH_VARARGS}, {NULL}};
   static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "colxchg._native",
                                    "The binding to libcolxchg.", -1, functions};
-  PyObject *module = PyModule_Create(&definition);
+  PyObject *module = native_module = PyModule_Create(&definition);
+#ifdef Py_GIL_DISABLED
+  if (module) PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
+#endif
   pause_init();
   stream_guard_init();
   if (module && !(intern_names() && handle_init(module) && tensor_import_init(module) &&
-                  tensor_export_init() && buffer_init(module) && arrow_import_init(module) &&
-                  reader_init(module) && batches_init(module) &&
+                  tensor_export_init() && pyarrow_import_init() && buffer_init(module) &&
+                  arrow_import_init(module) && reader_init(module) && batches_init(module) &&
                   PyModule_AddFunctions(module, copy_functions) == 0 &&
                   PyModule_AddFunctions(module, encoder_functions) == 0 &&
                   PyModule_AddFunctions(module, learner_functions) == 0 &&
@@ -43,5 +47,6 @@ PyMODINIT_FUNC PyInit__native(void) {
                   PyModule_AddFunctions(module, row_functions) == 0 &&
                   PyModule_AddFunctions(module, runtime_functions) == 0))
     Py_CLEAR(module);
-  return module;
+  /* One reference is native_module's. */
+  return Py_XNewRef(module);
 }

@@ -34,7 +34,7 @@ static bool descends_from_pylibcudf(PyObject *type, bool *out) {
   return true;
 }
 
-bool producer_find(PyObject *type, struct producer *out) {
+static bool recall_or_inspect(PyObject *type, struct producer *out) {
   for (int i = 0; i < REMEMBERED_TYPES; i++)
     if (producers[i].type == type) return *out = producers[i], true;
   PyObject *capsule = NULL, *label = PyObject_Repr(type);
@@ -61,6 +61,12 @@ bool producer_find(PyObject *type, struct producer *out) {
   Py_XDECREF(capsule);
   Py_DECREF(label);
   return true;
+}
+
+bool producer_find(PyObject *type, struct producer *out) {
+  bool good = false;
+  EXCLUSIVELY(native_module, good = recall_or_inspect(type, out));
+  return good;
 }
 
 void release_object(void *object) {

@@ -4,7 +4,8 @@
 
 static struct number_class {
   const char *name, *format;
-  PyObject *type;
+  PyObject *key;
+  PyObject *_Atomic type;
 } classes[] = {{"FloatArray", "f"},  {"DoubleArray", "g"},   {"Int64Array", "l"},
                {"Int32Array", "i"},  {"Int16Array", "s"},    {"Int8Array", "c"},
                {"UInt64Array", "L"}, {"UInt32Array", "I"},   {"UInt16Array", "S"},
@@ -12,15 +13,19 @@ static struct number_class {
 
 enum { CLASS_COUNT = sizeof classes / sizeof *classes };
 
-/* PyArrow is never imported for this: if it is not loaded, the object is not one of its arrays.
- * Asking a lazy module for an attribute would load it, so its dictionary is read. */
+bool pyarrow_import_init(void) {
+  for (int i = 0; i < CLASS_COUNT; i++)
+    if (!(classes[i].key = PyUnicode_InternFromString(classes[i].name))) return false;
+  return true;
+}
+
+/* PyArrow is never imported for this: if it is not loaded, the object is not one of its arrays. */
 static void find_classes(void) {
-  static bool found;
-  PyObject *module = found ? NULL : PyDict_GetItem(PyImport_GetModuleDict(), names.pyarrow);
-  for (int i = 0; module && PyModule_Check(module) && i < CLASS_COUNT; i++) {
-    classes[i].type = Py_XNewRef(PyDict_GetItemString(PyModule_GetDict(module), classes[i].name));
-    if (!classes[i].type) return;
-    found = i == CLASS_COUNT - 1;
+  if (classes[CLASS_COUNT - 1].type) return;
+  for (int i = 0; i < CLASS_COUNT; i++) {
+    PyObject *type = loaded_global(names.pyarrow, classes[i].key);
+    if (!type) return;
+    classes[i].type = type;
   }
 }
 

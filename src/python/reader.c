@@ -183,13 +183,20 @@ static PyObject *export_stream(PyObject *self, PyObject *args) {
   return capsule;
 }
 
+EXCLUSIVE_METHOD(locked_read, read_batches)
+EXCLUSIVE_METHOD(locked_prefetch, prefetch)
+EXCLUSIVE_METHOD(locked_export, export_stream)
+EXCLUSIVE_METHOD(locked_schema, schema)
+EXCLUSIVE_METHOD(locked_close, close_stream)
+EXCLUSIVE_METHOD(locked_empty_batch, empty_batch)
+
 bool reader_init(PyObject *module) {
-  static PyMethodDef methods[] = {{"read", read_batches, METH_VARARGS},
-                                  {"prefetch", prefetch, METH_VARARGS},
-                                  {"export", export_stream, METH_VARARGS},
-                                  {"schema", schema, METH_NOARGS},
-                                  {"close", close_stream, METH_O},
-                                  {"empty_batch", empty_batch, METH_NOARGS},
+  static PyMethodDef methods[] = {{"read", locked_read, METH_VARARGS},
+                                  {"prefetch", locked_prefetch, METH_VARARGS},
+                                  {"export", locked_export, METH_VARARGS},
+                                  {"schema", locked_schema, METH_NOARGS},
+                                  {"close", locked_close, METH_O},
+                                  {"empty_batch", locked_empty_batch, METH_NOARGS},
                                   {NULL}};
   static PyType_Slot slots[] = {
       {Py_tp_new, create}, {Py_tp_dealloc, destroy}, {Py_tp_methods, methods}, {0}};

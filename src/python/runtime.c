@@ -47,7 +47,8 @@ static PyObject *cache_directory(PyObject *Py_UNUSED(module), PyObject *Py_UNUSE
 
 static PyObject *trim(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
   colxchg_error error;
-  const colxchg_status status = trim_with_torch_copies(&error);
+  colxchg_status status = COLXCHG_OK;
+  EXCLUSIVELY(native_module, status = trim_with_torch_copies(&error));
   return status ? call_fail(&error, status) : none();
 }
 
@@ -57,16 +58,14 @@ static PyObject *counter(PyObject *Py_UNUSED(module), PyObject *args) {
 }
 
 /* Whether set_thread_count has chosen a count, or the default of a worker is in force. */
-static bool has_count;
+static _Atomic bool has_count;
 
 /* This reads what torch.utils.data.get_worker_info() returns, since it must run no Python code. */
 void threads_follow_worker(void) {
-  PyObject *module =
-      has_count ? NULL : PyDict_GetItem(PyImport_GetModuleDict(), names.worker_module);
-  PyObject *info = module && PyModule_Check(module)
-                       ? PyDict_GetItem(PyModule_GetDict(module), names._worker_info)
-                       : NULL;
-  if (!info || info == Py_None) return;
+  PyObject *info = has_count ? NULL : loaded_global(names.worker_module, names._worker_info);
+  const bool is_worker = info && info != Py_None;
+  Py_XDECREF(info);
+  if (!is_worker) return;
   has_count = true;
   if (!getenv("COLXCHG_THREADS")) colxchg_set_thread_count(1);
 }

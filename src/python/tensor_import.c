@@ -51,7 +51,7 @@ static void repair_strides(DLTensor *tensor) {
   }
 }
 
-static colxchg_column *from_capsule(PyObject *capsule, struct call *call) {
+static colxchg_column *consume(PyObject *capsule, struct call *call) {
   const char *name = PyCapsule_CheckExact(capsule) ? PyCapsule_GetName(capsule) : NULL;
   const bool is_versioned = name && strcmp(name, "dltensor_versioned") == 0;
   if (!is_versioned && (!name || strcmp(name, "dltensor") != 0)) {
@@ -69,6 +69,12 @@ static colxchg_column *from_capsule(PyObject *capsule, struct call *call) {
   PyCapsule_SetName(capsule, is_versioned ? "used_dltensor_versioned" : "used_dltensor");
   colxchg_column *column = take(tensor, !is_versioned, call);
   if (!column) PyCapsule_SetName(capsule, name);
+  return column;
+}
+
+static colxchg_column *from_capsule(PyObject *capsule, struct call *call) {
+  colxchg_column *column = NULL;
+  EXCLUSIVELY(capsule, column = consume(capsule, call));
   return column;
 }
 

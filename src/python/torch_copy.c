@@ -112,7 +112,7 @@ PyObject *torch_copy(PyObject *dst, PyObject *src, const colxchg_cast_options *c
   WITHOUT_GIL(status = cast ? colxchg_cast(destination, source, cast, &options, &error)
                             : colxchg_copy(destination, source, &options, &error));
   if (!status && to.device.device_type == kDLCUDA)
-    hold(copy, &to, bytes_of(&to) + bytes_of(&from), options.stream);
+    EXCLUSIVELY(native_module, hold(copy, &to, bytes_of(&to) + bytes_of(&from), options.stream));
   else
     Py_DECREF(copy);
   return status || PyErr_Occurred() ? call_fail(&error, status) : Py_NewRef(Py_True);
