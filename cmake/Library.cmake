@@ -29,13 +29,14 @@ list(APPEND COLXCHG_SOURCES $<TARGET_OBJECTS:colxchg_kernels>)
 function(colxchg_add_sources target scope)
   target_sources(${target} PRIVATE ${COLXCHG_SOURCES})
   target_compile_definitions(${target} ${scope} _GNU_SOURCE)
-  # The same buffer is read as bytes and as integers of any width.
-  target_compile_options(${target} PRIVATE -fno-strict-aliasing -fno-semantic-interposition)
+  # The same buffer is read as bytes and as integers of any width. A product is rounded before it
+  # is added, so that Arm gives the bits that x86 does.
+  target_compile_options(${target} PRIVATE -fno-strict-aliasing -ffp-contract=off -fno-semantic-interposition)
   target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
   target_include_directories(${target} SYSTEM PUBLIC "$<BUILD_INTERFACE:${COLXCHG_DLPACK_DIR}>")
   target_include_directories(${target} ${scope} "${PROJECT_SOURCE_DIR}/src" "${PROJECT_SOURCE_DIR}")
   if(COLXCHG_WITH_CUDA)
-    target_include_directories(${target} SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS} "${NVRTC_INCLUDE_DIR}")
+    target_include_directories(${target} SYSTEM ${scope} "${COLXCHG_CUDA_DIR}")
   endif()
   target_link_libraries(${target} ${scope} Threads::Threads ${CMAKE_DL_LIBS})
 endfunction()

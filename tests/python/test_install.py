@@ -66,7 +66,7 @@ def kept_build(clone):
     return {"SKBUILD_BUILD_DIR": str(clone.parents[1] / "build")}
 
 
-def install_and_use(requirement, clone, **variables):
+def install_and_use(requirement, clone, has_cuda=True, **variables):
     outside = clone.parent
     python = outside / "environment" / "bin" / "python"
     run(sys.executable, "-m", "venv", "--without-pip", outside / "environment", cwd=outside)
@@ -83,7 +83,9 @@ def install_and_use(requirement, clone, **variables):
     )
     shutil.rmtree(clone)
     assert "numpy; install it" in run(python, "-c", USE, cwd=outside)
-    assert "kernel cache" in run(python, "-m", "colxchg", cwd=outside)
+    report = run(python, "-m", "colxchg", cwd=outside)
+    assert "kernel cache" in report
+    assert ("built without CUDA" not in report) == has_cuda
 
 
 def test_pip_installs_a_clone(clone):
@@ -96,13 +98,13 @@ def test_pip_installs_from_git_for_the_host_alone(clone):
     author = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
     for command in (["init"], ["add", "."], [*author, "commit", "--no-verify", "-m", "Sources"]):
         run("git", *command, cwd=clone)
-    install_and_use(
-        f"git+file://{clone}", clone, CMAKE_ARGS="-DCOLXCHG_CUDA=OFF -DCOLXCHG_ONEAPI=OFF"
-    )
+    options = "-DCOLXCHG_CUDA=OFF -DCOLXCHG_ONEAPI=OFF"
+    install_and_use(f"git+file://{clone}", clone, has_cuda=False, CMAKE_ARGS=options)
 
 
-def test_a_wheel_has_the_stable_abi_and_installs(clone):
-    run(sys.executable, "-m", "pip", "wheel", "-w", "..", ".", cwd=clone, **kept_build(clone))
+def test_a_wheel_has_the_stable_abi_and_cuda_without_a_toolkit(clone):
+    variables = kept_build(clone) | {"CMAKE_ARGS": "-DCMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit=ON"}
+    run(sys.executable, "-m", "pip", "wheel", "-w", "..", ".", cwd=clone, **variables)
     (wheel,) = clone.parent.glob("colxchg-*-cp311-abi3-*.whl")
     with zipfile.ZipFile(wheel) as archive:
         names = set(archive.namelist())
