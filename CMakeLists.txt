@@ -34,7 +34,7 @@ if(COLXCHG_PYTHON)
   include(cmake/Python.cmake)
 endif()
 
-if(COLXCHG_EXAMPLES OR COLXCHG_TESTS)
+if(COLXCHG_EXAMPLES OR (COLXCHG_TESTS AND NOT CMAKE_CROSSCOMPILING))
   add_subdirectory(docs/examples)
 endif()
 if(COLXCHG_BENCHMARKS)

@@ -3,7 +3,11 @@ include("${PROJECT_SOURCE_DIR}/cmake/TestDependencies.cmake")
 # The C tests link a static build of the library, to reach its inner layers and to sanitize it.
 add_library(colxchg_checked STATIC)
 colxchg_add_sources(colxchg_checked PUBLIC)
-target_compile_options(colxchg_checked PUBLIC -O1 -g1)
+target_compile_options(colxchg_checked PUBLIC -g1)
+# A cross build has no other tests, so these check the code as it is optimised for release.
+if(NOT CMAKE_CROSSCOMPILING)
+  target_compile_options(colxchg_checked PUBLIC -O1)
+endif()
 target_link_options(colxchg_checked PUBLIC LINKER:-z,now)
 if(COLXCHG_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
@@ -16,6 +20,11 @@ add_library(test_support OBJECT ${support})
 target_include_directories(test_support PUBLIC support)
 target_include_directories(test_support SYSTEM PUBLIC "${CMOCKA_INCLUDE_DIR}")
 target_link_libraries(test_support PUBLIC colxchg_checked "${CMOCKA_LIBRARY}")
+
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  list(JOIN CMAKE_CROSSCOMPILING_EMULATOR "\",\"" words)
+  set_source_files_properties(support/process.c PROPERTIES COMPILE_DEFINITIONS "EMULATOR=\"${words}\",")
+endif()
 
 set(cache "COLXCHG_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/kernel-cache")
 # A static build has no folder of its own in which to find the oneAPI plug-in.
@@ -45,7 +54,7 @@ function(colxchg_add_c_test source)
   target_link_libraries(${name} PRIVATE test_support ${ARGN})
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${checked}")
-  file(STRINGS "${source}" gpu_tests REGEX "NEEDS_GPU|TEST_ON_BOTH")
+  file(STRINGS "${source}" gpu_tests REGEX "NEEDS_GPU|TEST_ON_BOTH|TEST_ON_HOST_AND_GPU")
   if(COLXCHG_WITH_CUDA AND gpu_tests)
     add_test(NAME ${name}.simulated COMMAND ${name})
     set_tests_properties(${name}.simulated PROPERTIES ENVIRONMENT "${simulated}")
@@ -88,9 +97,12 @@ if(COLXCHG_WITH_CUDA AND COLXCHG_WITH_ONEAPI)
   set_tests_properties(usm_test.simulated_cuda PROPERTIES ENVIRONMENT "${checked};${simulated_cuda}")
 endif()
 add_subdirectory(oneapi)
+# The rest needs this machine's Python or CUDA runtime.
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
 
 if(COLXCHG_WITH_CUDA)
-  target_include_directories(caller_text_test SYSTEM PRIVATE "${NVRTC_INCLUDE_DIR}")
   add_library(cudf_harness MODULE cudf/harness_library.c)
   target_link_libraries(cudf_harness PRIVATE colxchg::colxchg)
   add_executable(cudf_consumer cudf/consumer.c)
@@ -119,7 +131,8 @@ function(colxchg_add_pytest name environment)
            WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
   set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED python ENVIRONMENT "${environment}")
   # The packages are installed without bytecode, and many tests import them in new processes.
-  set_property(TEST ${name} PROPERTY ENVIRONMENT_MODIFICATION PYTHONDONTWRITEBYTECODE=unset:
+  # The peers' OpenMP threads would spin on a core that another test needs.
+  set_property(TEST ${name} PROPERTY ENVIRONMENT_MODIFICATION PYTHONDONTWRITEBYTECODE=unset: OMP_WAIT_POLICY=set:passive
                "PYTHONPYCACHEPREFIX=set:${PROJECT_BINARY_DIR}/bytecode")
 endfunction()
 

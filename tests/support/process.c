@@ -2,6 +2,7 @@
 #include "process.h"
 
 #include <dirent.h>
+#include <limits.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -10,17 +11,27 @@
 
 #include "check.h"
 
-enum { MOST_ARGUMENTS = 8 };
+enum { MOST_WORDS = 12 };
+
+/* The words that run a program of another architecture, each with its comma. */
+#ifndef EMULATOR
+#define EMULATOR
+#endif
+enum { EMULATOR_WORDS = sizeof((const char *[]){EMULATOR NULL}) / sizeof(char *) - 1 };
 
 static char folder[64];
 
+bool process_is_emulated(void) { return EMULATOR_WORDS > 0; }
+
 pid_t process_start(const char *first, ...) {
-  const char *words[MOST_ARGUMENTS] = {"/proc/self/exe", first};
+  char self[PATH_MAX] = "";
+  const char *words[MOST_WORDS] = {EMULATOR self, first};
   va_list arguments;
   va_start(arguments, first);
-  for (int i = 2; i < MOST_ARGUMENTS - 1 && words[i - 1]; i++)
+  for (int i = EMULATOR_WORDS + 2; i < MOST_WORDS - 1 && words[i - 1]; i++)
     words[i] = va_arg(arguments, const char *);
   va_end(arguments);
+  assert_true(readlink("/proc/self/exe", self, sizeof self - 1) > 0);
   pid_t child = 0;
   /* Outside a running test, CMocka prints a failure only on its way to an abort. */
   setenv("CMOCKA_TEST_ABORT", "1", 1);

@@ -1,7 +1,12 @@
 /* Child processes that run the test program afresh. CUDA does not survive a bare fork. */
 #pragma once
 
+#include <stdbool.h>
 #include <sys/types.h>
+
+/* Whether qemu-user runs this program. It crashes if a forked child of several threads starts one.
+ */
+bool process_is_emulated(void);
 
 /* Its arguments after the program's name, ended by NULL. A failed assertion there ends it. */
 pid_t process_start(const char *first, ...);
