@@ -1,4 +1,4 @@
-"""Scores a Parquet file with a PyTorch model: python parquet_to_model.py IN.parquet OUT.parquet"""
+"""Scores a Parquet file of numbers by a model: python parquet_to_model.py IN.parquet OUT.parquet"""
 
 import sys
 

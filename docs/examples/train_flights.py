@@ -1,4 +1,8 @@
-"""Learns the arrival delays of nycflights13 from Parquet: python train_flights.py FILE_OR_FOLDER"""
+"""Learns the arrival delays of nycflights13 from Parquet: python train_flights.py FILE_OR_FOLDER
+
+The package nycflights13 holds the flights as data/flights.csv.zip. To make the file from that:
+pandas.read_csv("flights.csv.zip").to_parquet("flights.parquet")
+"""
 
 import sys
 

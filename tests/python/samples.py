@@ -2,6 +2,7 @@
 
 import ctypes
 import decimal
+import importlib.util
 import os
 import runpy
 import subprocess
@@ -48,11 +49,18 @@ ARRAYS = {
 every_layout = pytest.mark.parametrize("array", ARRAYS.values(), ids=ARRAYS)
 
 
+def need_package(name):
+    """Skips without it. A bare folder of that name, as tests/cudf is, does not count."""
+    if not getattr(importlib.util.find_spec(name), "origin", None):
+        pytest.skip(f"{name} is not installed")
+
+
 def import_cudf():
     """cuDF imports numba-cuda, some versions of which need a name that NumPy 2.5 lacks."""
+    need_package("cudf")
     if not hasattr(np, "row_stack"):
         np.row_stack = np.vstack
-    return pytest.importorskip("cudf", reason="cuDF is not installed")
+    return importlib.import_module("cudf")
 
 
 def client_of(release):

@@ -1,4 +1,4 @@
-"""Each producer on the host to each consumer that can hold its data. docs/python.md shows this."""
+"""Each producer on the host to each consumer that can hold its data, as in docs/libraries.md."""
 
 import itertools
 
