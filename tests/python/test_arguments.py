@@ -190,3 +190,12 @@ def test_every_call_reads_allow_alike(call):
         call(allow)
     with pytest.raises(ValueError, match="allow is 'overflow'; choose one of range"):
         call("overflow")
+
+
+@pytest.mark.parametrize("size", [2**63, -(2**70)])
+def test_a_size_of_over_64_bits_is_refused_by_name(size):
+    for name in "width", "max_width", "multiple_of":
+        with pytest.raises(ValueError, match=f"^{name} is {size};"):
+            colxchg.to_padded(pa.array([[1]]), **{name: size})
+    with pytest.raises(ValueError, match=f"^first_code is {size};"):
+        colxchg.Encoder({"x": colxchg.Matrix(first_code=size)}, {"x": ["a"]})

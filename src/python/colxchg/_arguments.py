@@ -203,6 +203,14 @@ def position(key: SupportsIndex, count: int, what: str) -> int:
     return index % count
 
 
+def parse_size(name: str, size: SupportsIndex, bits: int) -> int:
+    """The library checks its limit of 2^bits, but only on a number that fits 64 bits."""
+    number = operator.index(size)
+    if not -(2**63) <= number < 2**63:
+        raise ValueError(f"{name} is {number}; it must be at least 0, and under 2^{bits}")
+    return number
+
+
 def inner_policy(copy: bool | None) -> bool | None:
     """The copy policy of an intermediate step: `copy=True` is left for one other step to meet."""
     return False if copy is False else None

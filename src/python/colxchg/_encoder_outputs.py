@@ -1,12 +1,20 @@
 """The kinds of output that an Encoder makes."""
 
 import inspect
-import operator
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Literal, TypeAlias
 
-from ._arguments import CudaStream, Fill, Loss, choose, dtype_fields, parse_allow, parse_fill
+from ._arguments import (
+    CudaStream,
+    Fill,
+    Loss,
+    choose,
+    dtype_fields,
+    parse_allow,
+    parse_fill,
+    parse_size,
+)
 from ._inputs import as_categories
 from ._matrix import own_values
 from ._peers.modules import require
@@ -34,7 +42,8 @@ def _by_name(what: str, given: Any, names: list[str]) -> dict[str, Any]:
     if own is None:
         return dict.fromkeys(names, given)
     values = {label_name(key): value for key, value in own[0]}
-    if not own[1] and (unknown := [name for name in values if name not in names]):
+    known = set(names)
+    if not own[1] and (unknown := [name for name in values if name not in known]):
         raise KeyError(f"{what} names {unknown[0]!r}, and the output's columns are {names}")
     return values
 
@@ -138,7 +147,7 @@ class Output:
                 _NAN_IS_NULL * bool(self.nan_is_null)
                 | _NORMALIZE * bool(normalized.get(name))
                 | _CODES * (name in known),
-                operator.index(first_codes.get(name, 0)),
+                parse_size("first_code", first_codes.get(name, 0), 31),
                 *(_numbers(what, each.get(name)) for what, each in numbers.items()),
                 None if known.get(name) is None else as_categories(known[name], stream),
             )

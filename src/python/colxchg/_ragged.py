@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, TypeAlias
 
@@ -17,6 +16,7 @@ from ._arguments import (
     dtype_fields,
     parse_allow,
     parse_fill,
+    parse_size,
 )
 from ._builders import from_jagged
 from ._column import Column
@@ -30,6 +30,7 @@ Values: TypeAlias = Any
 
 # The COLXCHG_SIDE_ values.
 _SIDES = {"right": 1, "left": 2}
+_WIDTH_BITS = 54
 
 
 class _Zero(int):
@@ -110,9 +111,9 @@ def padding_fields(
         choose("side", side, _SIDES),
         cut,
         width is not None,
-        operator.index(width or 0),
-        operator.index(max_width or 0),
-        operator.index(multiple_of),
+        parse_size("width", width or 0, _WIDTH_BITS),
+        parse_size("max_width", max_width or 0, _WIDTH_BITS),
+        parse_size("multiple_of", multiple_of, _WIDTH_BITS),
     )
 
 
