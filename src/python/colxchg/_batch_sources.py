@@ -17,8 +17,6 @@ from ._peers.files import Block
 from ._peers.modules import class_names, require
 from ._stream import Stream, open_source
 
-# As many as the library measures.
-_SAMPLE_ROWS = 256
 _SAMPLE_BLOCKS = 8
 # Saved states depend on this. More rows mix worse, and fewer take more calls.
 _HUGGING_FACE_ROWS = 8192
@@ -59,7 +57,7 @@ def _of_blocks(blocks: list[Block], empty: Any, memory: int) -> Source:
         # Without their sizes, blocks from end to end are sampled.
         count = 1 if size else min(len(filled), _SAMPLE_BLOCKS)
         chosen = [filled[(2 * at + 1) * len(filled) // (2 * count)] for at in range(count)]
-        parts = [block.read(_SAMPLE_ROWS // count) for block in chosen]
+        parts = [block.read(_native.COLXCHG_BATCH_SAMPLE_ROWS // count) for block in chosen]
         sample = require("pyarrow", "blocks are read").concat_tables(parts)
     row_bytes = size // max(sum(block.rows for block in filled), 1)
     sampled = sample.nbytes // len(sample) if len(sample) else 8 * sample.num_columns

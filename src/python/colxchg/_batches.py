@@ -18,7 +18,7 @@ from ._peers import formats, pools
 from ._peers.formats import Format
 from ._peers.pools import Allocator
 
-_DEFAULT_MEMORY = 2 << 30
+_DEFAULT_MEMORY = _native.COLXCHG_BATCH_DEFAULT_MIB << 20
 # As in colxchg_batch_state.
 _STATE = struct.Struct("11qQ")
 _FIELDS = (

@@ -7,6 +7,9 @@ from ._peers.consumers import Consumer
 from ._peers.cudf_inputs import Node
 from ._peers.pools import Allocator, Pooled
 
+COLXCHG_BATCH_DEFAULT_MIB: int
+COLXCHG_BATCH_SAMPLE_ROWS: int
+
 class Handle:
     __dlpack_c_exchange_api__: ClassVar[object]
     _copy: int
