@@ -185,6 +185,19 @@ def test_a_global_that_changes_gives_the_new_answer(device, monkeypatch):
     assert run(1000) == [1123]
 
 
+def test_a_large_array_and_a_helper_of_a_module_are_read_as_they_stand(monkeypatch):
+    monkeypatch.setattr(settings, "scaled", scaled, raising=False)
+
+    def run():
+        return rows(map_rows(lambda x: settings.scaled(settings.big[+x]), pa.array([1]), int))
+
+    for _ in range(2):
+        monkeypatch.setattr(settings, "big", np.ones(200_000, int), raising=False)
+        assert run() == [2]
+        settings.big *= 3
+        assert run() == [6]
+
+
 def with_arguments(row, count, real, flag, big, name, matrix, half, names):
     found = matrix[row, count] + matrix[row][-1] * real + sum(half) + matrix.shape[1]
     return found + (big & np.uint64(3)) + 1000 * (flag and names[row].word == name)

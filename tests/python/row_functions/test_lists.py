@@ -51,6 +51,21 @@ def running(row):
     return [sums, [sum(sums)], [each + 0.5 for each in late if each is not None]]
 
 
+def offsets(row):
+    ends = [0]
+    for value in row.v[:5]:
+        ends.append(sum(ends[-2:]) + ends[-1] + value / 2)
+    a, b, c, d = [], [], [], []
+
+    def add(value):
+        d.append(value)
+
+    for at, end in enumerate(ends[1:]):
+        (a.append(at), b.append(end), c.append(-end), add(end))
+    both = [(at, [each for each in b if each > at]) for at in a]
+    return [a, b, c, d, [max([len(each) for _, each in both], default=-1)]]
+
+
 def records(row):
     pairs = [(a, at, b) for at, a in enumerate(row.p) for b in row.p[at + 1 :]]
     kept = [None]
@@ -62,7 +77,7 @@ def records(row):
 
 
 @on_both
-@pytest.mark.parametrize("function", [groups, copies, running, records])
+@pytest.mark.parametrize("function", [groups, copies, running, offsets, records])
 def test_lists_grow_as_pythons_do(device, function):
     agrees(function, TABLE, NESTED, device)
 
@@ -75,7 +90,8 @@ def test_a_list_that_is_read_holds_its_values_in_every_pass(device):
             found.append(value + 1)
             if found[-1] % 2:
                 found.append(found[-1])
-        return found
+        longest = max(found, key=lambda each: sum([each % 3 for _ in range(2)]))  # noqa: C419
+        return found + [7 for _ in range(longest + sum(each for each in found))]
 
     agrees(repeated, TABLE, pa.list_(pa.int64()), device)
 
@@ -104,6 +120,31 @@ def stored(row):
     outer.append(inner)
     inner.append(2)
     return outer
+
+
+def stored_empty(row):
+    outer, inner = [[0]], []
+    outer.append(inner)
+    inner.append(1)
+    return outer
+
+
+def chosen(row):
+    found = []
+    either = found if row.v else [7]
+    found.append(2)
+    return [either]
+
+
+@numba.njit
+def add_all(values, more):
+    values += more
+
+
+def by_a_decorated_helper(row):
+    found = [1]
+    add_all(found, row.v)
+    return [found]
 
 
 def through_an_item(row):
@@ -136,6 +177,9 @@ def by_a_helper(row):
     [
         (second_name, r"found.append\(\[value"),
         (stored, "inner.append"),
+        (stored_empty, "inner.append"),
+        (chosen, "found.append"),
+        (by_a_decorated_helper, "(add_all|values )"),
         (through_an_item, r"found\[0\].append"),
         (while_looping, "found.append"),
         (by_a_helper, "(add_one|values.append)"),
@@ -145,3 +189,14 @@ def by_a_helper(row):
 def test_an_append_to_a_shared_list_is_refused_with_its_line(device, function, line):
     with pytest.raises(numba.TypingError, match=f"{line}.*\n.*write `x = x \\+ \\[item\\]`"):
         map_rows(function, TABLE, NESTED, device=device)
+
+
+@on_both
+def test_a_generator_that_would_see_its_list_grow_is_refused(device):
+    def distinct(row):
+        found = [1]
+        found.extend(value % 2 for value in row.v if value % 2 not in found)
+        return [found]
+
+    with pytest.raises(numba.TypingError, match=r"found.extend.*\n.*append in a loop"):
+        map_rows(distinct, TABLE, NESTED, device=device)

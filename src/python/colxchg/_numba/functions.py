@@ -14,13 +14,15 @@ from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
+from numba.core.errors import TypingError
+from numba.core.ir import Loc
 from numba.core.registry import cpu_target
 
 # The name of a global in each copy, which says whether its lists lie in scratch memory.
 OWN_LISTS = "__colxchg_own_lists__"
 # The name of another, which says whether its result has integers, and so must be exact.
 EXACT = "__colxchg_exact__"
-# The name of a third, which says whether it is the row function of a GPU's counting pass.
+# The name of a third, which holds its code if it is the row function of a GPU's counting pass.
 COUNTED = "__colxchg_counted__"
 # The constant that stands for the list of a generator expression.
 GENERATED = "__colxchg_generated__"
@@ -104,6 +106,20 @@ def _as_list(code: CodeType) -> CodeType:
     )
 
 
+def _refuse_lazy_extension(code: CodeType) -> None:
+    """In `x.extend(a for a in b if a not in x)` a generator sees x grow, and a list cannot."""
+    closing = "LOAD_CLOSURE", "LOAD_FAST", "BUILD_TUPLE"
+    steps = [step for step in dis.get_instructions(code) if not step.opname.startswith(closing)]
+    for owner, method, argument in zip(steps, steps[1:], steps[2:], strict=False):
+        inner = argument.argval
+        is_generator = isinstance(inner, CodeType) and inner.co_name == "<genexpr>"
+        if is_generator and method.argval == "extend" and owner.argval in inner.co_freevars:
+            raise TypingError(
+                "a list is extended by a generator that reads it; append in a loop",
+                Loc(code.co_filename, inner.co_firstlineno),
+            )
+
+
 def _is_unknown_to_numba(function: FunctionType) -> bool:
     cpu_target.target_context.refresh()
     try:
@@ -123,9 +139,10 @@ class Copier:
     def __init__(self, decorate: Callable[[Any], Any], own_lists: bool, exact: bool) -> None:
         self.decorate, self.own_lists, self.exact = decorate, own_lists, exact
         self.needs_scratch = False
-        self.copies: dict[FunctionType, Any] = {}
+        self.copies: dict[Hashable, Any] = {}
 
     def code(self, code: CodeType) -> CodeType:
+        _refuse_lazy_extension(code)
         code = code.replace(co_consts=tuple(map(self.value, code.co_consts)))
         names = {step.opname for step in dis.get_instructions(code)}
         # Without a `try`, its handlers only restore a comprehension's variables. Under Python 3.12
@@ -138,28 +155,46 @@ class Copier:
             return _as_list(code)
         return code
 
-    def value(self, value: Any) -> Any:
+    def module(self, module: ModuleType, names: tuple[str, ...]) -> ModuleType:
+        if (module, names) not in self.copies:
+            copy = self.copies[module, names] = ModuleType(module.__name__)
+            vars(copy).update(vars(module))
+            for name in vars(module).keys() & names:
+                setattr(copy, name, self.value(vars(module)[name], names))
+        found: ModuleType = self.copies[module, names]
+        return found
+
+    def value(self, value: Any, names: tuple[str, ...] = ()) -> Any:
+        """`names` are those that may be read from a module."""
+        if isinstance(value, np.ndarray):
+            # Numba compiles in only the address of a large one.
+            return value.copy()
+        if isinstance(value, ModuleType) and not _is_of_library(value.__name__):
+            return self.module(value, names)
         if isinstance(value, CodeType):
             return self.code(value)
         if isinstance(value, FunctionType) and _is_unknown_to_numba(value):
             return self.function(value)
-        return tuple(value) if isinstance(value, _COLLECTIONS) else value
+        if isinstance(value, (tuple, *_COLLECTIONS)):
+            return getattr(value, "_make", tuple)(self.value(each, names) for each in value)
+        return value
 
     def function(self, function: FunctionType, is_counted: bool = False) -> Any:
         if function in self.copies:
             return self.copies[function]
         scope = {**function.__globals__, OWN_LISTS: self.own_lists, EXACT: self.exact}
-        scope[COUNTED] = is_counted
         if self.own_lists:
             scope.setdefault("list", listed)
         cells = tuple(CellType() for _ in function.__closure__ or ())
         code = self.code(function.__code__)
+        scope[COUNTED] = code if is_counted else None
         copy = FunctionType(code, scope, None, function.__defaults__, cells)
         self.copies[function] = self.decorate(copy)
-        for name in scope.keys() & _names_in(function.__code__):
-            scope[name] = self.value(scope[name])
+        names = _names_in(function.__code__)
+        for name in scope.keys() & names:
+            scope[name] = self.value(scope[name], names)
         for cell, original in zip(cells, function.__closure__ or (), strict=True):
-            cell.cell_contents = self.value(_in_cell(original))
+            cell.cell_contents = self.value(_in_cell(original), names)
         return self.copies[function]
 
 

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 from numba import types
 from numba.core.errors import TypingError
 
-from .functions import OWN_LISTS, listed
-from .lists import appended, extended, new_list
+from .functions import listed
+from .lists import ListReader, appended, extended, new_list
 from .rewriting import Rewrite
 from .types import NOTHING, Cursor, List, Sequence
 
@@ -86,13 +86,12 @@ class _Facts(NamedTuple):
 class SharedLists(Rewrite):
     def __init__(self, state: Any) -> None:
         function, self.typemap = state.func_ir, state.typemap
-        if OWN_LISTS not in function.func_id.func.__globals__:
-            return
-        self.defined = self.definitions(function)
         self.depths = {
             name: _depth(kind) for name, kind in self.typemap.items() if _holds_list(kind)
         }
-        waiting = [min(function.blocks)] if self.depths else []
+        if not self.depths or function.func_id.func.__module__ == ListReader.__module__:
+            return
+        self.defined, waiting = self.definitions(function), [min(function.blocks)]
         entries = {label: _Facts({}, {}) for label in waiting}
         while waiting:
             facts, label = _Facts({}, {}), waiting.pop()
@@ -110,7 +109,22 @@ class SharedLists(Rewrite):
             name: str = value.lhs.name
             return name if name in self.depths else None
         callee = self.callee(value)
-        return value.args[0].name if callee is appended or callee is extended else None
+        grows = any(callee is each for each in (appended, extended, operator.iadd))
+        return value.args[0].name if grows and value.args[0].name in self.depths else None
+
+    def unpacked(self, value: Any) -> set[str] | None:
+        """The one variable that a name gets in `a, b = x, y`."""
+        source = value
+        for op in "static_getitem", "exhaust_iter":
+            if not self.is_operation(source, op) or len(self.defined[source.value.name]) != 1:
+                return None
+            name, (source,) = source.value.name, self.defined[source.value.name]
+        is_literal = self.is_operation(source, "build_tuple") and name.startswith("$")
+        return {source.items[value.index].name} if is_literal else None
+
+    def is_empty(self, name: str) -> bool:
+        """With no items, all that it shares is itself."""
+        return self.depths[name] == _ANY_DEPTH + 1
 
     def is_new(self, value: Any) -> bool:
         """Whether an expression's list is another than those that it reads, whatever its items."""
@@ -133,14 +147,17 @@ class SharedLists(Rewrite):
         depth = self.depths[step.target.name]
         others = {_CALLER: depth} if isinstance(step.value, self.ir.Arg) else {}
         grown = self.grown(step.value)
-        for name in read:
+        for name in (self.unpacked(step.value) or read) & self.depths.keys():
             # A list that is new, or was just grown, shares only its items with what was read.
             most = min(depth - bool(grown or self.is_new(step.value)), self.depths[name])
             for each, common in {**facts.shared.get(name, {}), name: most}.items():
-                others[each] = max(others.get(each, 0), min(common, most))
+                others[each] = max(
+                    others.get(each, 0), most if self.is_empty(name) else min(common, most)
+                )
         if grown:
             sharing = facts.shared.get(grown, {}).items()
-            holders = [each for each, common in sharing if common >= self.depths[grown]]
+            least = 1 if self.is_empty(grown) else self.depths[grown]
+            holders = [each for each, common in sharing if common >= least]
             if _CALLER in holders:
                 raise TypingError(_MESSAGE, step.loc)
             facts.stale.update(dict.fromkeys([grown, *holders], step.loc))

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import functools
-import re
 from collections.abc import Callable
 from typing import Any
 
 from .functions import COUNTED, GENERATED, OWN_LISTS
-from .lists import appended, extended, new_list, settled
+from .lists import appended, extended, new_list, readable, settled
 from .rewriting import Rewrite
 from .writer import unless_counting
 
 _METHODS = {"append": appended, "extend": extended}
-# Numba's name for a value that stays on Python's stack across a branch, also in an inlined closure.
-_STACKED = re.compile(r"(\$|_v)phi\d+[._]\d+")
+# Numba cannot widen the types of these, so they must not see a list before all its appends.
+_ITERATORS = enumerate, zip
 
 
 class Lists(Rewrite):
@@ -23,19 +22,26 @@ class Lists(Rewrite):
         self.reads: dict[int, dict[str, Any]] = {}
         self.function = function = state.func_ir
         self.scope, code = function.func_id.func.__globals__, function.func_id.func.__code__
-        if OWN_LISTS not in self.scope:
+        # Numba gives no types to a closure that it will inline. That is rewritten with its caller.
+        if OWN_LISTS not in self.scope or state.typingctx is None:
             return
         self.defined, self.named = self.definitions(function), code.co_varnames + code.co_cellvars
+        self.is_counted = self.scope[COUNTED] is code
         for block in function.blocks.values():
             for at, step in enumerate(block.body):
                 if isinstance(step, self.ir.Assign) and (grown := self.plan(step)):
                     self.find_reads(grown, block, at + 1)
+        parts = {step.target.name for step in self.assignments(function) if id(step) in self.reads}
+        for step in self.assignments(function):
+            for each in step.value.args if self.callee(step.value) in _ITERATORS else ():
+                if each.name in parts:
+                    self.reads.setdefault(id(step), {})[each.name] = each
 
     def plan(self, step: Any) -> Any:
         """Notes how a step will change, and gives any variable whose list it lengthens."""
         if self.is_operation(step.value, "call") and (taken := self.method(step.value.func)):
             receiver = self.origin(taken.value)
-            is_unread = self.scope[COUNTED] and self.is_only_returned(receiver)
+            is_unread = self.is_counted and self.is_only_returned(receiver)
             self.changes[id(step)] = functools.partial(self.grow, taken.attr, receiver, is_unread)
             return receiver
         if self.method(step.target):
@@ -82,21 +88,6 @@ class Lists(Rewrite):
         """A generator expression has our list even where `[...]` is Numba's."""
         is_generated = isinstance(value, self.ir.Const) and value.value is GENERATED
         return is_generated or (self.scope[OWN_LISTS] and self.is_operation(value, "build_list"))
-
-    def origin(self, variable: Any) -> Any:
-        """The one variable of which a value on the stack is a copy, or else the variable itself."""
-        sources, waiting, seen = [], [variable], {variable.name}
-        while waiting:
-            each = waiting.pop()
-            values = self.defined[each.name]
-            if _STACKED.search(each.name) and all(isinstance(v, self.ir.Var) for v in values):
-                waiting += {
-                    value.name: value for value in values if value.name not in seen
-                }.values()
-                seen |= {value.name for value in values}
-            else:
-                sources.append(each)
-        return sources[0] if len(sources) == 1 else variable
 
     def copies(self, step: Any) -> list[Any]:
         """The stack's copies of a `[...]` that a step reads, which must follow its growth."""
@@ -155,6 +146,12 @@ class Lists(Rewrite):
         steps += self.assign(block, step, receiver, _METHODS[name], receiver, *args)
         return steps + self.give_none(block, step)
 
+    def wait(self, step: Any) -> Any:
+        """What is appended may be made from a list's items, but not from the list as a whole."""
+        ops = "getitem", "static_getitem", "getiter", "binop", "call"
+        reads_items = any(self.is_operation(step.value, op) for op in ops)
+        return readable if reads_items and self.callee(step.value) not in _ITERATORS else settled
+
     def match(self, function: Any, block: Any, typemap: Any, calltypes: Any) -> bool:
         self.block = block
         return any(id(step) in self.changes or id(step) in self.reads for step in block.body)
@@ -168,7 +165,9 @@ class Lists(Rewrite):
             for variable in self.reads.pop(id(step), {}).values():
                 kept = block.scope.redefine("$kept", step.loc)
                 block.append(ir.Assign(variable, kept, step.loc))
-                block.body += self.assign(block, step, variable, settled, variable)
+                # Numba skips the second call, and so keeps `undefined` out of tuples.
+                for _ in range(2):
+                    block.body += self.assign(block, step, variable, self.wait(step), variable)
                 if variable.name != step.target.name:
                     after.append(ir.Assign(kept, variable, step.loc))
             if change:

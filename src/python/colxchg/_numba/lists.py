@@ -7,6 +7,7 @@ assigns. Items never change, so a slice shares them.
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -189,13 +190,18 @@ def _extended_definition(typing: Any, shorter: Any, items: Any) -> Any:
     return kind(kind, more), emit
 
 
-def _settled_definition(typing: Any, kind: Any) -> Any:
-    is_open = isinstance(unwrapped(kind), List) and unwrapped(kind).is_open
-    return (types.undefined if is_open else kind)(kind), lambda context, builder, _, args: args[0]
+def _waiting_while(is_early: Callable[[List], bool]) -> Any:
+    def wait(typing: Any, kind: Any) -> Any:
+        waits = isinstance(unwrapped(kind), List) and is_early(unwrapped(kind))
+        return (types.undefined if waits else kind)(kind), lambda context, builder, _, args: args[0]
+
+    return extending.intrinsic(wait)
 
 
-# The same list. It has no type until an append has given it one, so that Numba types no use early.
-settled = extending.intrinsic(_settled_definition)
+# Each gives the same list, with no type until an append has given it one, so that Numba types no
+# use early. The second waits only if the list has no item to read yet.
+settled = _waiting_while(lambda kind: kind.is_open)
+readable = _waiting_while(lambda kind: kind.is_open and kind.item in (NOTHING, types.none))
 # These take the place of `[...]`, `append` and `extend`.
 new_list = extending.intrinsic(_new_list_definition)
 appended = extending.intrinsic(_appended_definition)

@@ -76,11 +76,11 @@ class Job(NamedTuple):
     def compiled(self, is_decorated: bool, copier: Copier, is_counted: bool = False) -> Any:
         """A function that is decorated for the target, and gives a number, is used as it is."""
         function = self.function.given
-        if is_decorated and not self.is_nested:
-            rewrites.decorated.add(self.function.plain)
-        else:
-            function = copier.function(self.function.plain, is_counted)
         with naming_lines(self.function.plain.__code__):
+            if is_decorated and not self.is_nested:
+                rewrites.decorated.add(self.function.plain)
+            else:
+                function = copier.function(self.function.plain, is_counted)
             function.get_call_template((self.rows.item, *self.arguments), {})
         return function
 

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import collections
+import re
 from collections.abc import Iterator
 from typing import Any
+
+# Numba's names for a value that stays on Python's stack across a branch, and for one that an
+# inlined closure reads from the function around it.
+_STACKED = re.compile(r"(\$|_v)(phi\d+[._]\d+|\d+load_deref)")
 
 
 class Rewrite:
     # Numba and numba-cuda each have their own classes of IR.
     ir: Any
-    # What `definitions` gave, for `callee`.
+    # What `definitions` gave, for `origin` and `callee`.
     defined: dict[str, list[Any]]
 
     def call(
@@ -24,9 +29,26 @@ class Rewrite:
     def is_operation(self, value: Any, name: str) -> bool:
         return isinstance(value, self.ir.Expr) and value.op == name
 
+    def origin(self, variable: Any) -> Any:
+        """The one variable of which a value on the stack is a copy, or else the variable itself."""
+        sources, waiting, seen = [], [variable], {variable.name}
+        while waiting:
+            each = waiting.pop()
+            values = self.defined[each.name]
+            if _STACKED.search(each.name) and all(isinstance(v, self.ir.Var) for v in values):
+                waiting += {
+                    value.name: value for value in values if value.name not in seen
+                }.values()
+                seen |= {value.name for value in values}
+            else:
+                sources.append(each)
+        return sources[0] if len(sources) == 1 else variable
+
     def callee(self, value: Any) -> Any:
         """The global that an expression calls, if any."""
-        loads = self.defined[value.func.name] if self.is_operation(value, "call") else ()
+        if not self.is_operation(value, "call"):
+            return None
+        loads = self.defined[self.origin(value.func).name]
         return next((each.value for each in loads if isinstance(each, self.ir.Global)), None)
 
     def variables_read(self, step: Any) -> list[Any]:
