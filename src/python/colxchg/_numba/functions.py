@@ -74,7 +74,8 @@ def _code_snapshot(
         own = value.__code__, *[_snapshot(each, names, seen) for each in held]
     else:
         scope = vars(value)
-    return own, *[(name, _snapshot(scope[name], names, seen)) for name in names if name in scope]
+    read = filter(scope.__contains__, names)
+    return own, *[(name, _snapshot(scope[name], names, seen)) for name in read]
 
 
 def _as_list(code: CodeType) -> CodeType:
@@ -205,7 +206,7 @@ class RowFunction:
         self.given, self.plain = function, getattr(function, "py_func", function)
         if not isinstance(self.plain, FunctionType):
             raise TypeError(f"function is {function!r}; pass a Python function of one row")
-        if inspect.isgeneratorfunction(self.plain):
+        if self.plain.__code__.co_flags & inspect.CO_GENERATOR:
             raise TypeError(f"{self.plain.__name__} yields; return a list or a comprehension")
         if self.plain.__code__.co_kwonlyargcount:
             raise TypeError(

@@ -168,10 +168,8 @@ class OnGpu(_Mapping):
         if handle < 0:
             raise ValueError(f"stream is {handle}; map_rows needs a stream to run on")
         self.stream = stream._replace(stream=handle) if isinstance(stream, pools.Pooled) else handle
-        self.gpu, self.queue = (
-            gpu,
-            cuda().external_stream(handle) if handle else _legacy_stream(gpu),
-        )
+        self.gpu = gpu
+        self.queue = cuda().external_stream(handle) if handle else _legacy_stream(gpu)
         super().__init__(function, chunks, dtype, args, self.stream)
 
     def compile(self, job: loops.Job) -> loops.Loop:
@@ -186,11 +184,8 @@ class OnGpu(_Mapping):
             scratch = _native.allocate_bytes(
                 self.most_blocks * BLOCK_THREADS * size, f"cuda:{self.gpu}", self.stream
             )
-        self.words = (
-            (scratch.address or 0) if scratch is not None else 0,
-            size,
-            *self.arguments.words,
-        )
+        address = 0 if scratch is None else scratch.address or 0
+        self.words = address, size, *self.arguments.words
         self.faults = cleared_faults()
         try:
             if self.number is None:

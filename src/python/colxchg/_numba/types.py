@@ -252,6 +252,8 @@ def _type_of_nodes(nodes: tuple[tuple[Any, ...], ...], has_twin: bool = False) -
 
 def with_twins_marked(kinds: tuple[Any, ...]) -> tuple[Any, ...]:
     """The types of all that a row function is given."""
+    if len(kinds) == 1:
+        return kinds
     return tuple(
         _type_of_nodes(tuple(kind.schema.nodes), True)
         if isinstance(kind, Rows) and kinds.count(kind) > 1
