@@ -63,7 +63,11 @@ def clone(tmp_path_factory):
 
 
 def kept_build(clone):
-    return {"SKBUILD_BUILD_DIR": str(clone.parents[1] / "build")}
+    """Without the last configuration, which would make scikit-build-core drop the objects."""
+    build = clone.parents[1] / "build"
+    for name in ".skbuild-info.json", "CMakeCache.txt":
+        (build / name).unlink(missing_ok=True)
+    return {"SKBUILD_BUILD_DIR": str(build)}
 
 
 def install_and_use(requirement, clone, has_cuda=True, **variables):
