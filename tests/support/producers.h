@@ -74,9 +74,8 @@ int32_t reason_for(colxchg_column *column, int32_t target, const colxchg_options
 /* Releases the column, and gives a slice of it. */
 colxchg_column *sliced(colxchg_column *column, int64_t start, int64_t length);
 
-/* Defines tests that run the body with `device` set: to the CPU, to CUDA, and to oneAPI with each
- * kind of USM. */
-#define TEST_ON_BOTH(name)                                                                         \
+/* Defines tests that run the body with `device` set: to the CPU, and to CUDA. */
+#define TEST_ON_HOST_AND_GPU(name)                                                                 \
   static void name(colxchg_device device);                                                         \
   TEST(name##_on_the_host) { name(CPU); }                                                          \
   TEST(name##_on_the_gpu) {                                                                        \
@@ -84,6 +83,13 @@ colxchg_column *sliced(colxchg_column *column, int64_t start, int64_t length);
     name(CUDA);                                                                                    \
     OK(colxchg_trim(&error));                                                                      \
   }                                                                                                \
+  static void name(colxchg_device device)
+#define ON_HOST_AND_GPU(name)                                                                      \
+  cmocka_unit_test(name##_on_the_host), cmocka_unit_test(name##_on_the_gpu)
+
+/* The same, and also to oneAPI with each kind of USM. */
+#define TEST_ON_BOTH(name)                                                                         \
+  static void name(colxchg_device device);                                                         \
   TEST(name##_on_oneapi) {                                                                         \
     NEEDS_ONEAPI();                                                                                \
     for (int kind = 0; kind < USM_KINDS; kind++) {                                                 \
@@ -91,7 +97,5 @@ colxchg_column *sliced(colxchg_column *column, int64_t start, int64_t length);
       name(ONEAPI);                                                                                \
     }                                                                                              \
   }                                                                                                \
-  static void name(colxchg_device device)
-#define BOTH(name)                                                                                 \
-  cmocka_unit_test(name##_on_the_host), cmocka_unit_test(name##_on_the_gpu),                       \
-      cmocka_unit_test(name##_on_oneapi)
+  TEST_ON_HOST_AND_GPU(name)
+#define BOTH(name) ON_HOST_AND_GPU(name), cmocka_unit_test(name##_on_oneapi)

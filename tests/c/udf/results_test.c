@@ -18,18 +18,6 @@ struct function {
 #define TYPE(format, ...) NODE(format, .flags = ARROW_FLAG_NULLABLE, .children = {__VA_ARGS__})
 #define LEAF(format) TYPE(format, NULL)
 
-#define ON_HOST_AND_GPU(name)                                                                      \
-  cmocka_unit_test(name##_on_the_host), cmocka_unit_test(name##_on_the_gpu)
-#define TEST_ON_HOST_AND_GPU(name)                                                                 \
-  static void name(colxchg_device device);                                                         \
-  TEST(name##_on_the_host) { name(CPU); }                                                          \
-  TEST(name##_on_the_gpu) {                                                                        \
-    NEEDS_GPU();                                                                                   \
-    name(CUDA);                                                                                    \
-    OK(colxchg_trim(&error));                                                                      \
-  }                                                                                                \
-  static void name(colxchg_device device)
-
 /* Gives the first fault. */
 static int32_t run_pass(const struct function *function, const colxchg_lookup *lookup,
                         const colxchg_results *results) {
