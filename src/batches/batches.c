@@ -6,7 +6,7 @@
 #include "core/options.h"
 #include "stream/ahead.h"
 
-#define DEFAULT_MEMORY (INT64_C(2) << 30)
+#define DEFAULT_MEMORY ((int64_t)COLXCHG_BATCH_DEFAULT_MIB << 20)
 /* Products of two such numbers cannot overflow. */
 #define LARGEST_COUNT INT32_MAX
 #define LARGEST_MEMORY (INT64_C(1) << 50)

@@ -53,7 +53,7 @@ static double stored_bytes(const struct type *type, const struct array *array, d
 }
 
 static colxchg_status stored_row_bytes(struct work *work, colxchg_column *table, double *out) {
-  const int64_t count = smaller(table->length, SAMPLE_ROWS);
+  const int64_t count = smaller(table->length, COLXCHG_BATCH_SAMPLE_ROWS);
   *out = stored_bytes(table->type, NULL, 1);
   if (count == 0 || !varies(table->type)) return COLXCHG_OK;
   /* Field by field, since a take would merge the dictionaries of those that do not vary. */

@@ -6,7 +6,7 @@
 /* Three quarters are for windows, of which two may be encoded while a third lies as it is stored.
  * An eighth is for the groups of batches that are made ahead and the one in use, and an eighth for
  * those that were released, but that a consumer's queued work may still read. */
-enum { WINDOWS_AHEAD = 2, GROUPS_AHEAD = 3, SAMPLE_ROWS = 256 };
+enum { WINDOWS_AHEAD = 2, GROUPS_AHEAD = 3 };
 
 static inline int64_t budget_parked_bytes(int64_t memory) { return memory / 8 + 1; }
 

@@ -66,7 +66,7 @@ static colxchg_status end_step(struct work *work, colxchg_status status) {
 /* The rows before `begin` were read only to be measured. */
 static colxchg_status measure_sample(struct work *work, colxchg_epoch *epoch, int64_t begin) {
   colxchg_column *sample = NULL;
-  TRY(reader_peek(work, &epoch->reader, SAMPLE_ROWS, &sample));
+  TRY(reader_peek(work, &epoch->reader, COLXCHG_BATCH_SAMPLE_ROWS, &sample));
   TRY(own_stream_use(&epoch->loader_stream, work, DEVICE_CPU, sample->device));
   TRY(budget_window_rows(work, epoch->batches, sample, false, &epoch->order.window_rows));
   struct vector origins = {0};
@@ -81,8 +81,8 @@ static colxchg_status measure_rows(colxchg_epoch *epoch, colxchg_error *error) {
   const int64_t begin = walk->begin;
   struct work work;
   walk->begin = 0;
-  walk->end = larger(walk->end, SAMPLE_ROWS);
-  TRY(reader_fill(&epoch->reader, SAMPLE_ROWS, error));
+  walk->end = larger(walk->end, COLXCHG_BATCH_SAMPLE_ROWS);
+  TRY(reader_fill(&epoch->reader, COLXCHG_BATCH_SAMPLE_ROWS, error));
   walk->begin = begin;
   if (epoch->reader.ready_rows == 0) return COLXCHG_OK;
   TRY(begin_step(&work, epoch, error));
