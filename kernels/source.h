@@ -139,9 +139,11 @@ FOLDED bool source_offset_word(const struct matrix_source *source, int64_t slot,
                                struct word *out) {
   const int64_t start = signed_at(source->values, slot, width),
                 end = signed_at(source->values, slot + 1, width),
-                last = signed_at(source->values, source->entry_count, width);
+                last = source->text ? signed_at(source->values, source->entry_count, width) : start;
   if (start < 0 || start > end || end > last) return false;
-  word_of_text(source->text + start, end - start, last - start, out);
+  /* Without a data buffer the strings must all be empty, wherever their offsets point. */
+  word_of_text(source->text ? source->text + start : source->values, end - start, last - start,
+               out);
   return true;
 }
 

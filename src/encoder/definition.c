@@ -21,8 +21,9 @@ static colxchg_status read_terms(colxchg_encoder *encoder, const colxchg_input *
     return FAIL(error, COLXCHG_INVALID,
                 "it is normalized and has an offset or a scale; choose one");
   input->state.term_count = has_terms ? channels : 0;
-  if (!(input->terms = encoder_allocate(encoder, channels, sizeof *input->terms, error)))
-    return COLXCHG_OUT_OF_MEMORY;
+  /* One that is normalized learns its term. */
+  input->terms = encoder_allocate(encoder, has_terms ? channels : 1, sizeof *input->terms, error);
+  if (!input->terms) return COLXCHG_OUT_OF_MEMORY;
   for (int64_t i = 0; i < input->state.term_count; i++) {
     struct stored_number numbers[] = {{COLXCHG_SCALAR_FLOAT}, {COLXCHG_SCALAR_FLOAT, .real = 1}};
     if (given->offset) numbers[0] = store_number(&given->offset[i]);
@@ -68,8 +69,12 @@ static colxchg_status read_state(const colxchg_output *given, struct output_stat
       (given->padded && given->kind != COLXCHG_OUTPUT_PADDED))
     return FAIL(error, COLXCHG_INVALID,
                 "only a padded output has `padded`, and that has no fields or destination");
-  if (given->channel_count < 0 || (given->axis_count && !given->axes))
-    return FAIL(error, COLXCHG_INVALID, "channel_count is negative, or `axes` is NULL; set them");
+  if (given->channel_count < 0 || given->channel_count > MATRIX_MOST_COLUMNS)
+    return FAIL(error, COLXCHG_INVALID,
+                "channel_count is %d; it must be at least 0, and under 2^30", given->channel_count);
+  if (given->axis_count && !given->axes)
+    return FAIL(error, COLXCHG_INVALID, "axis_count is %d, and `axes` is NULL; set them",
+                given->axis_count);
   if (!dtype.bits && given->kind == COLXCHG_OUTPUT_MATRIX) dtype = cell_dtype(CELL_FLOAT32);
   *out = (struct output_state){given->kind,
                                code_of(dtype),
@@ -120,7 +125,9 @@ static colxchg_status define(struct work *work, int64_t count, const colxchg_out
   colxchg_error *error = work->error;
   int64_t inputs = 0;
   if (count < 1 || count > COLXCHG_MAX_FIELDS)
-    return FAIL(error, COLXCHG_INVALID, "there are %" PRId64 " outputs; pass one or more", count);
+    return FAIL(error, COLXCHG_INVALID,
+                "there are %" PRId64 " outputs; pass one or more, and %d at most", count,
+                COLXCHG_MAX_FIELDS);
   colxchg_output *outputs = work_temporary(work, count, sizeof *outputs);
   if (!outputs) return COLXCHG_OUT_OF_MEMORY;
   for (int64_t i = 0; i < count; i++) {

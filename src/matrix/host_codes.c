@@ -63,7 +63,7 @@ FOLDED void read_words(const struct matrix_source *column, int64_t slot, int64_t
 void matrix_read_words(const struct matrix_source *source, int64_t slot, int64_t step,
                        int32_t count, const struct vocabulary_table *table,
                        struct matrix_words *out) {
-  if (!source_is_text(source) || source->levels)
+  if (!source_is_text(source) || source->levels || (source->kind == CELL_TEXT && !source->text))
     read_words(source, slot, step, count, 0, *table, out);
   else if (source->kind == CELL_VIEW)
     read_words(source, slot, step, count, VIEW_SIZE, *table, out);

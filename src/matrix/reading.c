@@ -124,8 +124,7 @@ static colxchg_status finish_source(struct matrix_plan *plan, const struct matri
   plan->may_fault |=
       ((matrix_may_be_null(source) * LOSS_NULL | model->possible_loss) & source->refused) != 0;
   if (source->kind == CELL_TEXT) {
-    /* Strings that are all empty need no buffer. */
-    source->text = array->buffers[2] ? array->buffers[2] : source->values;
+    source->text = array->buffers[2];
     source->entry_count = array->declared_slots;
   }
   if (source->kind != CELL_VIEW || !(source->entry_count = array->buffer_count - FIXED_BUFFERS))

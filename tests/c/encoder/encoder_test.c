@@ -124,9 +124,49 @@ TEST(bad_arguments_are_refused) {
   colxchg_column_release(table);
 }
 
+static colxchg_column *without_text(struct bytes offsets, colxchg_device device) {
+  return column_of_node(
+      NODE("+s", 2, 1, {NONE}, {NODE("u", 2, 3, {NONE, offsets, NONE}, .name = "x")}), device);
+}
+
+TEST_ON_HOST_AND_GPU(strings_without_a_data_buffer_must_be_empty) {
+  const colxchg_output output = OUTPUT(TENSOR, .input_count = 1, .inputs = &(colxchg_input){"x"});
+  colxchg_column *empty = without_text(I32(900, 900, 900), device),
+                 *broken = without_text(I32(0, 9, 900), device), *made = NULL;
+  colxchg_encoder *encoder = learn(1, &output, empty);
+  colxchg_learner *learner = NULL;
+  OK(colxchg_encoder_apply(encoder, empty, NULL, &made, &error));
+  expect_and_release(made, NULL, I64(2), I64(0, 0));
+  REFUSED(colxchg_encoder_apply(encoder, broken, NULL, &made, &error), COLXCHG_INVALID, "row 0");
+  OK(colxchg_learner_new(1, &output, NULL, &learner, &error));
+  REFUSED(colxchg_learner_add(learner, broken, NULL, &error), COLXCHG_INVALID, "row 0");
+  colxchg_learner_release(learner);
+  colxchg_encoder_release(encoder);
+  colxchg_column_release(empty);
+  colxchg_column_release(broken);
+}
+
+TEST(counts_stop_at_their_limits) {
+  colxchg_output output = OUTPUT(TENSOR, .input_count = 1, .inputs = &(colxchg_input){"words"});
+  colxchg_learner *learner = NULL;
+  REFUSED(colxchg_learner_new(COLXCHG_MAX_FIELDS + 1, &output, NULL, &learner, &error),
+          COLXCHG_INVALID, "1048576 at most");
+  output.channel_count = 1 << 30;
+  REFUSED(colxchg_learner_new(1, &output, NULL, &learner, &error), COLXCHG_INVALID, "under 2^30");
+  /* Channels without an offset or a scale take no memory. */
+  output.channel_count--;
+  OK(colxchg_learner_new(1, &output, NULL, &learner, &error));
+  colxchg_learner_release(learner);
+  output.input_count = COLXCHG_MAX_FIELDS + 1;
+  REFUSED(colxchg_learner_new(1, &output, NULL, &learner, &error), COLXCHG_INVALID,
+          "1048576 at most in all");
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {BOTH(every_kind_of_output_is_learnt_and_made),
                                      BOTH(a_table_that_fails_teaches_nothing),
-                                     cmocka_unit_test(bad_arguments_are_refused)};
+                                     cmocka_unit_test(bad_arguments_are_refused),
+                                     ON_HOST_AND_GPU(strings_without_a_data_buffer_must_be_empty),
+                                     cmocka_unit_test(counts_stop_at_their_limits)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
