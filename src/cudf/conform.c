@@ -153,6 +153,13 @@ static colxchg_status inherit_null_values(struct conform *conform, struct confor
     TRY(layout_has_validity(plain.type->format.layout) ? rebase(conform, &plain)
                                                        : finish_as_nulls(conform, &plain));
   job->mask = plain.array;
+  if (job->as->dictionary->format.layout == LAYOUT_VIEW) {
+    /* The values lose their bitmap, and the view of a null may point anywhere. */
+    struct conform_job views = {
+        .type = job->type->dictionary, .path = job->path, .array = job->array->branches[0]};
+    TRY(conform_gather(conform, &views, views.type, NULL, &views.array));
+    array_set_branch(job->array, 0, views.array);
+  }
   return conform_bitmaps(conform, job);
 }
 
@@ -187,7 +194,9 @@ static colxchg_status run_levels(struct conform *conform, struct conform_job *jo
     if (conform->scanner) TRY(scanner_run(conform->scanner));
     for (; count > 0; count--, job = job->next) {
       TRY(close_job(conform, job));
-      if (job->is_dictionary && is_read_by_cudf(job->as) && job->array->length) {
+      /* cuDF reads no dictionary of a dictionary, and the index of a null may be anything. */
+      if (job->is_dictionary && is_read_by_cudf(job->as) && !job->as->dictionary &&
+          job->array->length) {
         job->array->buffers[0] = NULL;
         job->array->null_count = 0;
       }
