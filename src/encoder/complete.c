@@ -160,7 +160,9 @@ static colxchg_status read_shape(const struct input_state *state, struct matrix_
   reading->role = (int32_t)state->role;
   return is_sound ? COLXCHG_OK
                   : FAIL(error, COLXCHG_UNSUPPORTED,
-                         "its values have too many axes or cells, or no known kind; reshape them");
+                         "its values have too many axes or cells, or no known kind; reshape them "
+                         "to under 2^30 cells, in %d axes at most",
+                         READING_RANK);
 }
 
 static colxchg_status check_codes(const struct encoder_output *output,
@@ -236,7 +238,10 @@ static colxchg_status find_shape(const colxchg_encoder *encoder, struct encoder_
   if (state->kind == COLXCHG_OUTPUT_MATRIX) {
     output->shape[0] = 0;
     for (int64_t i = 0; i < state->input_count; i++) output->shape[0] += inputs[i].info.cell_count;
-    return COLXCHG_OK;
+    if (output->shape[0] <= MATRIX_MOST_COLUMNS) return COLXCHG_OK;
+    return FAIL(error, COLXCHG_UNSUPPORTED,
+                "its rows have %" PRId64 " cells; divide it into outputs of under 2^30",
+                output->shape[0]);
   }
   for (int64_t i = 1; i < state->input_count; i++)
     if (readings[i].rank != rank ||

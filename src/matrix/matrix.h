@@ -82,7 +82,7 @@ struct matrix_plan {
 colxchg_status matrix_plan_table(struct matrix_plan *plan, colxchg_column *table,
                                  const colxchg_matrix_options *options);
 /* Its steps. The first allocates the tables, with room for a dictionary of each source of an
- * encoder; the caller sets the `starts`. The last lists the fields' lanes. */
+ * encoder; the caller sets the `starts`. The last counts the fields' lanes. */
 colxchg_status matrix_plan_open(struct matrix_plan *plan, int64_t fields, int64_t chunks,
                                 int64_t **out_starts);
 colxchg_status matrix_plan_close(struct matrix_plan *plan);

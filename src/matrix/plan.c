@@ -290,17 +290,10 @@ colxchg_status matrix_plan_close(struct matrix_plan *plan) {
   for (int32_t i = 0; i < plan->task.field_count; i++) count += plan->fields[i].lanes;
   if (count > MATRIX_MOST_COLUMNS || !multiply_within_limit(rows, count * LOSS_LIMIT, &cells))
     return FAIL(plan->work->error, COLXCHG_UNSUPPORTED,
-                "a matrix of %" PRId64 " rows and %" PRId64 " columns is too large; take a part",
-                rows, count);
-  struct matrix_column *columns = work_temporary(plan->work, count, sizeof *columns);
-  if (!columns) return COLXCHG_OUT_OF_MEMORY;
-  plan->task.columns = columns;
+                "a matrix of %" PRId64 " rows and %" PRId64
+                " columns is too large; take a part of %s",
+                rows, count, count > MATRIX_MOST_COLUMNS ? "under 2^30 columns" : "its rows");
   plan->task.column_count = (int32_t)count;
-  for (int32_t i = 0; i < plan->task.field_count; i++) {
-    const struct matrix_field *field = &plan->fields[i];
-    for (int32_t lane = 0; lane < field->lanes; lane++)
-      *columns++ = (struct matrix_column){i, field->places ? field->places[lane] : lane};
-  }
   return COLXCHG_OK;
 }
 
@@ -309,7 +302,8 @@ colxchg_status matrix_plan_open(struct matrix_plan *plan, int64_t fields, int64_
   struct work *work = plan->work;
   if (fields * chunks > MATRIX_MOST_COLUMNS)
     return FAIL(work->error, COLXCHG_UNSUPPORTED,
-                "%" PRId64 " columns of %" PRId64 " chunks are too many; combine the chunks",
+                "%" PRId64 " columns of %" PRId64
+                " chunks make 2^30 arrays or more; combine the chunks",
                 fields, chunks);
   plan->task.starts = *out_starts = work_temporary(work, chunks + 1, sizeof **out_starts);
   plan->fields = work_temporary(work, fields, sizeof *plan->fields);

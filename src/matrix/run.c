@@ -83,9 +83,24 @@ static colxchg_status send_tables(const struct matrix_plan *plan, struct matrix_
   return COLXCHG_OK;
 }
 
+/* The list can be as large as a row, so a matrix that is empty or fits no memory never gets one. */
+static colxchg_status list_columns(struct matrix_plan *plan) {
+  struct matrix_column *columns =
+      work_temporary(plan->work, plan->task.column_count, sizeof *columns);
+  if (!columns) return COLXCHG_OUT_OF_MEMORY;
+  plan->task.columns = columns;
+  for (int32_t i = 0; i < plan->task.field_count; i++) {
+    const struct matrix_field *field = &plan->fields[i];
+    for (int32_t lane = 0; lane < field->lanes; lane++)
+      *columns++ = (struct matrix_column){i, field->places ? field->places[lane] : lane};
+  }
+  return COLXCHG_OK;
+}
+
 colxchg_status matrix_run(struct matrix_plan *plan, struct strided *matrix) {
   struct work *work = plan->work;
   const bool on_host = device_is_cpu(plan->device);
+  TRY(list_columns(plan));
   if (plan->may_fault) {
     plan->task.fault = &plan->fault;
     if (!on_host)

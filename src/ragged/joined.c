@@ -211,7 +211,9 @@ static colxchg_status make_offsets(struct joining *joining, colxchg_column **out
   struct work *work = joining->plan->work;
   struct strided view = {.dtype = dtype_integer(8), .rank = 1, .element_size = 8};
   if (!multiply_within_limit(joining->count * view.element_size, joining->rows, view.shape))
-    return FAIL(work->error, COLXCHG_UNSUPPORTED, "the lists have too many rows; take a part");
+    return FAIL(work->error, COLXCHG_UNSUPPORTED,
+                "%" PRId64 " columns of %" PRId64 " lists need 2^57 offsets or more; take a part",
+                joining->count, joining->rows);
   view.shape[0] = joining->count * joining->rows + 1;
   TRY(tensor_allocate(work, &view, joining->plan->device, out));
   if (joining->rows == 0)

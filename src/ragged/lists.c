@@ -260,8 +260,10 @@ static colxchg_status plan_items(struct lists *lists, const colxchg_list_field *
     TRY(matrix_place_lanes(plan->work, item.rank, item.shape, item.strides, plan->fields));
   }
   if (out->item->lanes > MATRIX_MOST_COLUMNS || out->item->rank > COLXCHG_MAX_RANK - 2)
-    return FAIL_AT(plan->work->error, &plan->fields->path, COLXCHG_UNSUPPORTED,
-                   "an item has too many elements or axes; reshape it");
+    return FAIL_AT(
+        plan->work->error, &plan->fields->path, COLXCHG_UNSUPPORTED,
+        "an item has too many elements or axes; reshape it to under 2^30, in %d axes at most",
+        COLXCHG_MAX_RANK - 2);
   line_up_items(lists, plan);
   return COLXCHG_OK;
 }

@@ -76,6 +76,9 @@ static colxchg_status resolve(struct work *work, colxchg_device device, struct c
   TRY(taker_new(work, device, &taker));
   TRY(taker_report(taker, 1, &task.fault));
   if (!choice->picks.starts) {
+    if (!multiply_within_limit(count, task.start_width + (int64_t)sizeof(int32_t), out_size))
+      return FAIL(work->error, COLXCHG_OUT_OF_MEMORY,
+                  "the places of %" PRId64 " rows take 2^60 bytes or more; take fewer", count);
     const int64_t starts_size = count * task.start_width;
     *out_size = starts_size + (column->chunk_count > 1 ? count * (int64_t)sizeof(int32_t) : 0);
     TRY(program_scratch(work, device, *out_size, (char **)&task.starts));

@@ -2,6 +2,7 @@
 #include "check/check.h"
 #include "column/builder.h"
 #include "convert/to_arrow.h"
+#include "core/integer.h"
 #include "core/options.h"
 #include "rows/vector.h"
 #include "rows/with_validity.h"
@@ -43,9 +44,9 @@ static colxchg_status sum_lengths(struct jagged *jagged) {
   jagged->lengths.tensor = NULL;
   if (total == items) return COLXCHG_OK;
   return FAIL(work->error, COLXCHG_INVALID,
-              "the lengths add up to %" PRId64 ", and there are %" PRId64
+              "the lengths add up to %" PRId64 "%s, and there are %" PRId64
               " values; make them equal",
-              total, items);
+              total, total == SIZE_LIMIT ? " or more" : "", items);
 }
 
 /* Arrow's offsets and sizes are int32 or int64, and a list view has both of one kind. */
