@@ -251,7 +251,9 @@ static colxchg_status learn_bad_row(colxchg_learner *learner, colxchg_column *ta
                                     colxchg_error *error) {
   while (count > 1) {
     const int64_t half = count / 2;
-    if (try_rows(learner, table, first, half, options, NULL)) {
+    const colxchg_status status = try_rows(learner, table, first, half, options, error);
+    if (status && !has_bad_value(learner)) return status;
+    if (status) {
       count = half;
     } else {
       first += half;

@@ -9,7 +9,7 @@ if(COLXCHG_WITH_CUDA)
 endif()
 
 colxchg_add_c_test(faults_test.c fault_injection)
-target_sources(faults_test PRIVATE inputs.c scenarios.c sweep.c)
+target_sources(faults_test PRIVATE inputs.c layout_scenarios.c scenarios.c sweep.c training_scenarios.c)
 set(symbol_list "${PROJECT_SOURCE_DIR}/cmake/colxchg.map")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${symbol_list}")
 file(READ "${symbol_list}" symbols)

@@ -8,7 +8,8 @@
 
 /* Each set of inputs serves one scenario, so that a reference which it leaks is laid at its door.
  */
-static void sweep_all(colxchg_device device, enum fault kind) {
+static int64_t sweep_list(const struct scenario *scenarios, colxchg_device device,
+                          enum fault kind) {
   int64_t runs = 0;
   for (const struct scenario *scenario = scenarios; scenario->name; scenario++) {
     const int producers = inputs_make(device);
@@ -19,6 +20,13 @@ static void sweep_all(colxchg_device device, enum fault kind) {
     if (releases != before + producers || colxchg_counter(COLXCHG_COUNTER_HELD_BYTES) != 0)
       fail_msg("%s leaks an input, or device memory", scenario->name);
   }
+  return runs;
+}
+
+static void sweep_all(colxchg_device device, enum fault kind) {
+  const int64_t runs = sweep_list(call_scenarios, device, kind) +
+                       sweep_list(layout_scenarios, device, kind) +
+                       sweep_list(training_scenarios, device, kind);
   print_message("%d runs met a fault\n", (int)runs);
   assert_true(runs > 0);
 }

@@ -8,9 +8,6 @@
 #include "producers.h"
 #include "sweep.h"
 
-static const colxchg_scalar nine = {COLXCHG_SCALAR_INT, .integer = 9};
-
-#define FILLED OPTIONS(.fill = &nine)
 #define COPIED_TO(place) OPTIONS(.device = (place), .copy = COLXCHG_COPY_ALWAYS)
 /* A scenario of one call, which writes `out.column`. */
 #define MAKES_COLUMN(name, call)                                                                   \
@@ -383,114 +380,19 @@ static void take_codes(void) {
   take_from(codes);
 }
 
-static colxchg_column *learn(int32_t kind, colxchg_column *column, colxchg_column *categories) {
-  const colxchg_input input = {"x", COLXCHG_INPUT_NORMALIZE, &nine, &nine,
-                               .categories = categories};
-  const colxchg_output output = {sizeof output, kind, .input_count = 1, .inputs = &input};
-  colxchg_column *table = NULL;
-  const bool exposed = faults_expose(false);
-  OK(colxchg_from_children(2, (colxchg_column *[]){column, column}, (const char *[]){"x", "y"},
-                           NULL, &table, &error));
-  faults_expose(exposed);
-  ATTEMPT(colxchg_learner_new(1, &output, NULL, &out.learner, &error));
-  ATTEMPT(colxchg_learner_add(out.learner, table, NULL, &error));
-  ATTEMPT(colxchg_learner_finish(out.learner, &out.encoder, &error));
-  return table;
-}
-
-static void encode_as(int32_t kind, colxchg_column *column, colxchg_column *categories) {
-  colxchg_column *table = learn(kind, column, categories);
-  ATTEMPT(colxchg_encoder_apply(out.encoder, table, NULL, out.results, &error));
-  colxchg_encoder_release(out.encoder);
-  colxchg_column_release(table);
-  for (int i = 0; i <= (kind >= COLXCHG_OUTPUT_PADDED); i++) result_is(out.results[i]);
-}
-
-static void encode_strings(void) { encode_as(COLXCHG_OUTPUT_MATRIX, in.strings, NULL); }
-static void encode_codes(void) { encode_as(COLXCHG_OUTPUT_TENSOR, in.codes, NULL); }
-static void encode_padded(void) { encode_as(COLXCHG_OUTPUT_PADDED, in.lists, NULL); }
-static void encode_jagged(void) { encode_as(COLXCHG_OUTPUT_JAGGED, in.lists, in.lengths); }
-
-static void store_encoder(void) {
-  colxchg_column_release(learn(COLXCHG_OUTPUT_TENSOR, in.strings, NULL));
-  ATTEMPT(colxchg_encoder_serialize(out.encoder, &out.second, &error));
-  colxchg_encoder_release(out.encoder);
-  ATTEMPT(colxchg_encoder_deserialize(colxchg_column_view(out.second)->data,
-                                      (uint64_t)colxchg_column_length(out.second), &out.encoder,
-                                      &error));
-  colxchg_column_release(out.second);
-  ATTEMPT(colxchg_encoder_categories(out.encoder, 0, 0, &out.column, &error));
-  colxchg_encoder_release(out.encoder);
-  result_is(out.column);
-}
-
-/* After a failure, an epoch is resumed from its state. */
-static colxchg_epoch *resumed(colxchg_epoch **epoch, bool *has_failed) {
-  if (*has_failed) {
-    const colxchg_batch_state state = *colxchg_epoch_state(*epoch);
-    colxchg_epoch_release(*epoch);
-    OK(colxchg_batches_open(out.epochs, &state, epoch, &error));
-  }
-  *has_failed = true;
-  return *epoch;
-}
-
-static void read_epoch(const colxchg_source *source, colxchg_encoder *encoder, int64_t memory) {
-  const colxchg_batch_options options = {sizeof options, 1, 3, .memory = memory};
-  colxchg_batch_state state;
-  ATTEMPT(colxchg_batches_new(source, encoder, &options, OPTIONS(.device = in.device), &out.epochs,
-                              &error));
-  OK(colxchg_batches_state(out.epochs, 0, &state, &error));
-  ATTEMPT(colxchg_batches_open(out.epochs, &state, &out.epoch, &error));
-  colxchg_epoch *epoch = out.epoch;
-  for (bool has_failed = false;; has_failed = false) {
-    ATTEMPT(colxchg_epoch_next(resumed(&epoch, &has_failed), out.results, &error));
-    if (!out.results[0]) break;
-    for (int i = 0; i == 0 || i < colxchg_encoder_result_count(encoder); i++)
-      result_is(out.results[i]);
-  }
-  colxchg_epoch_release(epoch);
-  colxchg_batches_release(out.epochs);
-  colxchg_encoder_release(encoder);
-}
-
-static void batch_table(void) {
-  read_epoch(&(colxchg_source){sizeof(colxchg_source), .table = in.strings}, NULL, 0);
-}
-
-static colxchg_status open_table(void *table, int64_t block, colxchg_stream **stream,
-                                 colxchg_error *cause) {
-  (void)block;
-  return colxchg_stream_from_column(table, NULL, stream, cause);
-}
-
-static void batch_blocks_as(int32_t kind, colxchg_column *column) {
-  colxchg_column *table = learn(kind, column, NULL);
-  read_epoch(
-      &(colxchg_source){sizeof(colxchg_source), 2, NULL, table, open_table, .block_count = 2},
-      out.encoder, 200);
-  colxchg_column_release(table);
-}
-
-static void batch_matrices(void) { batch_blocks_as(COLXCHG_OUTPUT_MATRIX, in.lengths); }
-static void batch_padded(void) { batch_blocks_as(COLXCHG_OUTPUT_PADDED, in.lists); }
-
 static void add_nvrtc_directory(void) { ATTEMPT(colxchg_nvrtc_add_directory("/dev/null", &error)); }
 
 // clang-format off
-#define S(name) {#name, name}
-const struct scenario scenarios[] = {
+const struct scenario call_scenarios[] = {
     S(compose), S(chain), S(slice), S(chunk), S(child), S(validity), S(mask), S(bytes), S(download),
     S(upload), S(move_to_managed), S(join_dictionaries), S(join_layouts), S(matrix), S(matrix_mask),
     S(categories), S(table), S(unpad), S(pad), S(jagged), S(import_tensor), S(import_view),
-    S(filled_tensor), S(legacy_tensor), S(device_array), S(cudf_numbers), S(host_array), 
+    S(filled_tensor), S(legacy_tensor), S(device_array), S(cudf_numbers), S(host_array),
     S(inspect), S(validate),
     S(pickle), S(copy), S(prefetch), S(device_stream), S(host_stream), S(look_up), S(map_rows),
     S(results_by_steps), S(map_rows_nested),
     S(take_range), S(take_tensor), S(take_table), S(take_by_mask), S(pick_columns), S(mask_rows),
     S(dictionary), S(unpad_lengths), S(lists_of_lengths), S(large_dictionary), S(jagged_cast),
     S(take_codes), S(cast), S(cast_tensor), S(cast_table),
-    S(encode_strings), S(encode_codes), S(encode_padded), S(encode_jagged), S(store_encoder),
-    S(batch_table), S(batch_matrices), S(batch_padded),
     S(tensor_matrix), S(follow_producer), S(trim), S(add_nvrtc_directory), {NULL, NULL}};
 // clang-format on

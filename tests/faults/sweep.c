@@ -60,6 +60,13 @@ void result_is_text(const char *text) {
   assert_true((size_t)snprintf(transcript + used, room, "%s\n", text) < room);
 }
 
+colxchg_status refusal(colxchg_status status, colxchg_status expected) {
+  EXPECT(status != COLXCHG_OK, "a refusal");
+  if (status != expected) return status;
+  result_is_text(error.message);
+  return COLXCHG_OK;
+}
+
 void result_is(colxchg_column *column) {
   char text[1024];
   OK(colxchg_column_describe_type(column, text, sizeof text, &error));

@@ -50,6 +50,13 @@ extern struct outputs {
 void attempt_begin(void);
 bool attempt_end(colxchg_status status, const char *call);
 
+/* For a call that must refuse its input, and allocates to say why. That refusal becomes success,
+ * and its message a result. */
+colxchg_status refusal(colxchg_status status, colxchg_status expected);
+
+static const colxchg_scalar nine = {COLXCHG_SCALAR_INT, .integer = 9};
+#define FILLED OPTIONS(.fill = &nine)
+
 /* Releases a result, which must have the same type and values in every run. */
 void result_is(colxchg_column *column);
 void result_is_text(const char *text);
@@ -58,8 +65,10 @@ struct scenario {
   const char *name;
   void (*run)(void);
 };
-/* Ended by one without a name. */
-extern const struct scenario scenarios[];
+#define S(name)                                                                                    \
+  { #name, name }
+/* Each list is ended by one without a name. */
+extern const struct scenario call_scenarios[], layout_scenarios[], training_scenarios[];
 /* Fills `in`, and gives the number of producers' deleters that its release will run. */
 int inputs_make(colxchg_device device);
 void inputs_release(void);

@@ -132,6 +132,28 @@ def in_batches(device):
     return run
 
 
+def resumed(device):
+    source = colxchg.from_dlpack(numbers(LONG), device=device)
+
+    def run():
+        batches = colxchg.Batches(source, None, 1, rank=LONG - 1, world_size=LONG, seed=LONG)
+        batches.set_epoch(LONG)
+        return len(batches), repr(copy.copy(batches)), batches.state_dict(), list(batches)
+
+    return run
+
+
+def learnt_channels(device):
+    source = colxchg.from_children({"x": numbers(1, 2, 2)}, device=device)
+    output = colxchg.Tensor("x", axes=(1, 0), offset=[LONG, 0.5])
+    return lambda: repr(colxchg.Encoder({"x": output}, source))
+
+
+def struct_lists():
+    items = pa.StructArray.from_arrays([numbers(2), numbers(2)], ["first", "other"])
+    return pa.ListArray.from_arrays([0, 2], items)
+
+
 def with_encoder(action):
     def scenario(device):
         source = colxchg.from_children({"l": SOURCES["lists"](device)})
@@ -230,6 +252,7 @@ SCENARIOS = {
     "Encoder": learnt,
     "encode": with_encoder(colxchg.Encoder.__call__),
     "an encoder's categories": with_encoder(lambda encoder, _: encoder.categories),
+    "Encoder with channels": learnt_channels,
     "store an encoder": with_encoder(
         lambda encoder, _: repr(encoder.from_bytes(encoder.to_bytes()))
     ),
@@ -239,6 +262,14 @@ SCENARIOS = {
     "some columns": on("wide", lambda column: column[["column 9", "column 1"]]),
     "with_validity": on("lists", lambda column: column.with_validity([True, True, False, True])),
     "from_jagged": given(lambda: numbers(5), colxchg.from_jagged, [0, 2, 5]),
+    "from_jagged of text": given(
+        lambda: numbers(3, dtype="u1"), colxchg.from_jagged, lengths=[1, 2], type="string"
+    ),
+    "to_padded of structs": given(struct_lists, colxchg.to_padded, dtype={"other": "float32"}),
+    "from_matrix in a dtype": given(lambda: numbers(1, 2), colxchg.from_matrix, dtype="int64"),
+    "an export for cuDF": on(
+        "views", lambda column: column.with_options(consumer="cudf").__arrow_c_device_array__()
+    ),
     "from_codes": given(lambda: numbers(2), colxchg.from_codes, pa.array(["one", "two"])),
     "to_tensor in a dtype": on("tensor", lambda column: column.to_tensor(dtype="float32")),
     "to_matrix": given(table, colxchg.to_matrix, fill=0),
@@ -305,5 +336,6 @@ SCENARIOS = {
     "nested results": nested_results,
     "outline": on("table", lambda column: _native.outline(column.__arrow_c_schema__())),
     "Batches": in_batches,
+    "Batches of a rank": resumed,
     "runtime": runtime,
 }
