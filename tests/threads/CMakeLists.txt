@@ -1,4 +1,6 @@
+set(jobs row_jobs.c workers.c)
 colxchg_add_c_test(threads_test.c)
+target_sources(threads_test PRIVATE ${jobs})
 colxchg_add_c_test(hosts_test.c)
 target_compile_definitions(hosts_test PRIVATE "SHARED_LIBRARY=\"$<TARGET_FILE:colxchg>\"")
 add_dependencies(hosts_test colxchg)
@@ -16,7 +18,7 @@ if(NOT COLXCHG_THREAD_SANITIZER_RUNS)
 endif()
 
 # It cannot share a build with ASan. Without optimisation, its own takes the least time.
-add_executable(races_test threads_test.c ${support})
+add_executable(races_test threads_test.c ${jobs} ${support})
 colxchg_add_sources(races_test PRIVATE)
 target_include_directories(races_test PRIVATE ../support)
 target_include_directories(races_test SYSTEM PRIVATE "${CMOCKA_INCLUDE_DIR}")

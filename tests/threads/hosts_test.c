@@ -60,6 +60,7 @@ static bool serves_the_host(void *unused) {
 }
 
 TEST(a_child_forked_while_the_workers_run_serves_the_host) {
+  NEEDS(!process_is_emulated());
   pthread_t thread;
   void *right = NULL;
   colxchg_set_thread_count(THREADS);

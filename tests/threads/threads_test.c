@@ -1,56 +1,12 @@
 /* Many threads on shared columns. It is also built under ThreadSanitizer, as races_test. */
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 
 #include "process.h"
-#include "producers.h"
+#include "row_jobs.h"
 #include "transpose.h"
 
-enum { THREADS = 8, ROUNDS = 6, ROWS = 64, LARGE = 1 << 20 };
-
-/* CMocka's assertions jump, which only its own thread may do. */
-static _Thread_local colxchg_error cause;
-#define MUST(condition)                                                                            \
-  do {                                                                                             \
-    if (condition) break;                                                                          \
-    fprintf(stderr, "line %d: not %s (%s)\n", __LINE__, #condition, cause.message);                \
-    abort();                                                                                       \
-  } while (0)
-#define WORKS(call) MUST((call) == COLXCHG_OK)
-
-static colxchg_device place;
-static pthread_barrier_t start;
-
-struct worker {
-  int index;
-  /* Its own references to columns that all share. Rows count from 0 in each. */
-  colxchg_column *tensor, *table, *target;
-  void *stream;
-};
-
-#define ON_ITS_STREAM(...) OPTIONS(.stream = worker->stream, __VA_ARGS__)
-
-static void run_threads(void *(*run)(void *), struct worker *workers) {
-  pthread_t threads[THREADS];
-  pthread_barrier_init(&start, NULL, THREADS);
-  for (int i = 0; i < THREADS; i++) MUST(pthread_create(&threads[i], NULL, run, &workers[i]) == 0);
-  for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
-  pthread_barrier_destroy(&start);
-}
-
-/* Releases a column of `count` int32, which must rise by one from `first`. */
-static void expect_rising(struct worker *worker, colxchg_column *column, int first, int count) {
-  struct ArrowArray array;
-  WORKS(colxchg_to_arrow(column, ON_ITS_STREAM(), NULL, &array, &cause));
-  colxchg_column_release(column);
-  const struct ArrowArray *leaf = &array;
-  while (leaf->n_children) leaf = leaf->children[0];
-  MUST(array.length == count);
-  for (int i = 0; i < count; i++)
-    MUST(((const int32_t *)leaf->buffers[1])[leaf->offset + i] == first + i);
-  array.release(&array);
-}
+enum { ROUNDS = 6, LARGE = 1 << 20 };
 
 static void pass_through_dlpack(struct worker *worker) {
   DLManagedTensorVersioned *tensor = NULL;
@@ -105,12 +61,6 @@ static void prefetch(struct worker *worker) {
   expect_rising(worker, batch, 0, ROWS);
 }
 
-static colxchg_status open_table(void *table, int64_t block, colxchg_stream **out,
-                                 colxchg_error *error_there) {
-  (void)block;
-  return colxchg_stream_from_column(table, NULL, out, error_there);
-}
-
 /* The epoch is released while its threads are busy. */
 static void start_an_epoch(struct worker *worker) {
   const colxchg_source source = {sizeof source, 2,          NULL,
@@ -155,7 +105,7 @@ static void *work_on_shared_columns(void *context) {
                                                   trim};
   enum { JOBS = sizeof jobs / sizeof *jobs };
   struct worker *worker = context;
-  pthread_barrier_wait(&start);
+  pthread_barrier_wait(&starting_line);
   for (int i = 0; i < ROUNDS * JOBS; i++) {
     jobs[(worker->index + i) % JOBS](worker);
     if (place.type == CPU.type && i % (3 * JOBS) == 0) broadcast(worker);
@@ -202,8 +152,35 @@ TEST_ON_BOTH(threads_import_export_copy_and_release_shared_columns) {
   assert_int_equal(colxchg_counter(COLXCHG_COUNTER_LIVE_BYTES), live);
 }
 
+static void (*current_job)(struct worker *);
+
+static void *run_current_job(void *worker) {
+  pthread_barrier_wait(&starting_line);
+  for (int i = 0; i < 2; i++) current_job(worker);
+  return NULL;
+}
+
+/* A column, an encoder and batches keep what their first use works out, so each job gets new ones.
+ */
+TEST_ON_BOTH(threads_race_to_the_first_use_of_a_table_an_encoder_and_batches) {
+  const int64_t live = colxchg_counter(COLXCHG_COUNTER_LIVE_BYTES);
+  struct worker workers[THREADS];
+  for (int i = 0; i < THREADS; i++)
+    workers[i] = (struct worker){i, .stream = device.type == CUDA.type && i ? gpu_stream() : NULL};
+  place = device;
+  colxchg_set_thread_count(3);
+  for (int i = 0; (current_job = row_jobs[i]); i++) {
+    row_inputs_make();
+    run_threads(run_current_job, workers);
+    row_inputs_release();
+  }
+  for (int i = 0; i < THREADS; i++)
+    if (workers[i].stream) gpu_stream_destroy(workers[i].stream);
+  assert_int_equal(colxchg_counter(COLXCHG_COUNTER_LIVE_BYTES), live);
+}
+
 static void *use_first(void *worker) {
-  pthread_barrier_wait(&start);
+  pthread_barrier_wait(&starting_line);
   WORKS(transpose_on(place, &cause));
   if (place.type == CPU.type) broadcast(worker);
   return NULL;
@@ -232,6 +209,7 @@ int main(int count, char **words) {
   if (count == 2) return use_first_from_all_threads((int32_t)strtol(words[1], NULL, 10));
   const struct CMUnitTest tests[] = {
       BOTH(threads_import_export_copy_and_release_shared_columns),
+      BOTH(threads_race_to_the_first_use_of_a_table_an_encoder_and_batches),
       BOTH(the_first_use_may_come_from_many_threads),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
