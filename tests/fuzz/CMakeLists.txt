@@ -1,6 +1,6 @@
 # Each NAME_fuzz.c is a target, and corpus/NAME holds its seeds and the inputs that once broke it.
 file(GLOB targets CONFIGURE_DEPENDS *_fuzz.c)
-add_library(fuzz_support OBJECT arena.c exercise.c fuzz.c random_arrow.c rows.c)
+add_library(fuzz_support OBJECT arena.c exercise.c fuzz.c random_arrow.c random_column.c rows.c)
 add_custom_target(fuzzers)
 
 if(COLXCHG_FUZZ)
@@ -25,12 +25,17 @@ else()
 endif()
 
 # About two seconds each.
+set(runs_batches 200)
 set(runs_cache 600)
+set(runs_cast 500)
 set(runs_encoder 3000)
 set(runs_format 500)
 set(runs_json 1000)
+set(runs_learner 400)
 set(runs_metadata 1500)
+set(runs_operands 400)
 set(runs_pickle 600)
+set(runs_results 500)
 set(runs_structure 400)
 
 foreach(source ${targets})

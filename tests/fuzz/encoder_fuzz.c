@@ -5,17 +5,7 @@
 #include "core/hash.h"
 #include "exercise.h"
 
-enum { SIZE_AT = 16, WORD = 8, MOST_RESULTS = 16, LARGEST_RESULT = 1 << 16 };
-
-static void *allocate(void *context, colxchg_device device, uint64_t size, void *stream) {
-  (void)context, (void)device, (void)stream;
-  return size <= LARGEST_RESULT ? aligned_alloc(64, size) : NULL;
-}
-
-static void deallocate(void *context, colxchg_device device, void *data, uint64_t size) {
-  (void)context, (void)device, (void)size;
-  free(data);
-}
+enum { SIZE_AT = 16, WORD = 8, MOST_RESULTS = 16 };
 
 static colxchg_column *tensor(const void *data, colxchg_dtype dtype, int32_t rank,
                               const int64_t *shape) {
@@ -49,7 +39,6 @@ static colxchg_column *make_table(void) {
 }
 
 static void use(colxchg_encoder *encoder, const uint8_t *stored, size_t size) {
-  static const colxchg_allocator allocator = {NULL, allocate, deallocate};
   const int64_t count = colxchg_encoder_result_count(encoder);
   colxchg_column *again = NULL, *table = make_table(), *results[MOST_RESULTS] = {0};
   CHECK(!colxchg_encoder_serialize(encoder, &again, &last_error));
@@ -64,12 +53,13 @@ static void use(colxchg_encoder *encoder, const uint8_t *stored, size_t size) {
     colxchg_column_release(again);
   }
   const colxchg_status status =
-      count > MOST_RESULTS ? COLXCHG_OK
-                           : (colxchg_encoder_apply(encoder, table,
-                                                    &(colxchg_options){sizeof(colxchg_options),
-                                                                       .allocator = &allocator},
-                                                    results, &last_error));
-  if (status != COLXCHG_OUT_OF_RANGE) worked(status);
+      count > MOST_RESULTS
+          ? COLXCHG_OK
+          : (colxchg_encoder_apply(
+                encoder, table,
+                &(colxchg_options){sizeof(colxchg_options), .allocator = &small_allocator}, results,
+                &last_error));
+  worked_in_range(status);
   for (int i = 0; i < MOST_RESULTS; i++) colxchg_column_release(results[i]);
   colxchg_column_release(table);
 }

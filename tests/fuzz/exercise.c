@@ -11,7 +11,7 @@
 #include "core/integer.h"
 #include "rows.h"
 
-enum { LONGEST_CHAIN = 5, LARGEST_RESULT = 1 << 16, MOST_ITEMS_WALKED = 512 };
+enum { LONGEST_CHAIN = 5, MOST_ITEMS_WALKED = 512 };
 
 struct subject {
   colxchg_column *column;
@@ -21,17 +21,6 @@ struct subject {
   struct input *input;
   colxchg_options options;
 };
-
-/* A result gets no byte to spare, and a vast one is refused. */
-static void *allocate(void *context, colxchg_device device, uint64_t size, void *stream) {
-  (void)context, (void)device, (void)stream;
-  return size <= LARGEST_RESULT ? aligned_alloc(64, size) : NULL;
-}
-
-static void deallocate(void *context, colxchg_device device, void *data, uint64_t size) {
-  (void)context, (void)device, (void)size;
-  free(data);
-}
 
 /* Valid data may be too large or of the wrong type for a call, but is never called malformed. */
 static bool worked_on(const struct subject *subject, colxchg_status status) {
@@ -83,9 +72,17 @@ static colxchg_column *join(struct subject *subject) {
   return same_rows(subject, result);
 }
 
-/* A tensor's rows are hashed in another way than those of its Arrow form. */
+/* Rows are hashed by their layout, which differs in cuDF's types and in a tensor's Arrow form. */
+static colxchg_column *same_in_own_type(const struct subject *subject, colxchg_column *result) {
+  char before[4096], after[sizeof before];
+  if (!(subject->options.flags & COLXCHG_FLAG_CUDF_TYPES)) return same_rows(subject, result);
+  CHECK(!colxchg_column_describe_type(subject->column, before, sizeof before, &last_error));
+  CHECK(!colxchg_column_describe_type(result, after, sizeof after, &last_error));
+  return (strcmp(before, after) == 0 ? same_rows : as_valid)(subject, result);
+}
+
 static colxchg_column *same_in_arrow(const struct subject *subject, colxchg_column *result) {
-  return (colxchg_column_view(subject->column) ? as_valid : same_rows)(subject, result);
+  return (colxchg_column_view(subject->column) ? as_valid : same_in_own_type)(subject, result);
 }
 
 static colxchg_column *cut_in_two(struct subject *subject) {
@@ -167,7 +164,7 @@ static colxchg_column *through_both(struct subject *subject) {
   if (arrow &&
       worked_on(subject, colxchg_to_dlpack_v1(arrow, &subject->options, &tensor, &last_error))) {
     CHECK(!colxchg_from_dlpack(tensor, NULL, &result, &last_error));
-    same_rows(subject, result);
+    same_in_own_type(subject, result);
   }
   colxchg_column_release(arrow);
   return result;
@@ -420,7 +417,6 @@ static void examine(struct subject *subject, colxchg_column *column) {
 }
 
 static colxchg_column *call(struct subject *subject, int64_t index) {
-  static const colxchg_allocator allocator = {NULL, allocate, deallocate};
   static const colxchg_scalar one = {COLXCHG_SCALAR_INT, .integer = 1};
   const uint64_t flags =
       COLXCHG_FLAG_BOOL8 | COLXCHG_FLAG_COUNT_NULLS | COLXCHG_FLAG_CUDF | COLXCHG_FLAG_PUSH_OFFSETS;
@@ -429,7 +425,7 @@ static colxchg_column *call(struct subject *subject, int64_t index) {
       (colxchg_options){.size = sizeof subject->options,
                         .copy = (choice & 3) % 3,
                         .flags = (choice & flags) | (choice >= 0xe0 ? COLXCHG_FLAG_CUDF_TYPES : 0),
-                        .allocator = &allocator,
+                        .allocator = &small_allocator,
                         .fill = choice & 4 ? NULL : &one};
   return calls[index](subject);
 }

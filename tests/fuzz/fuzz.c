@@ -21,6 +21,10 @@ bool worked(colxchg_status status) {
   return false;
 }
 
+bool worked_in_range(colxchg_status status) {
+  return worked(status == COLXCHG_OUT_OF_RANGE ? COLXCHG_INVALID : status);
+}
+
 void take_bytes(struct input *input, void *out, size_t size) {
   const size_t taken = size < input->left ? size : input->left;
   if (taken) memcpy(out, input->at, taken);
@@ -61,6 +65,18 @@ void *exact_copy(const void *data, size_t size) {
   CHECK(block);
   return data ? memcpy(block, data, size) : block;
 }
+
+static void *allocate(void *context, colxchg_device device, uint64_t size, void *stream) {
+  (void)context, (void)device, (void)stream;
+  return size <= LARGEST_RESULT ? aligned_alloc(64, size) : NULL;
+}
+
+static void deallocate(void *context, colxchg_device device, void *data, uint64_t size) {
+  (void)context, (void)device, (void)size;
+  free(data);
+}
+
+const colxchg_allocator small_allocator = {NULL, allocate, deallocate};
 
 /* A vast request fails, as it would without ASan, and the library must then say so. */
 const char *__asan_default_options(void) {

@@ -17,6 +17,12 @@ _Noreturn void check_failed(const char *file, int line, const char *condition);
 
 /* Whether a call that was given `last_error` worked. If not, it must have refused in words. */
 bool worked(colxchg_status status);
+/* The same for a call that may also find an index, or a name, out of range. */
+bool worked_in_range(colxchg_status status);
+
+enum { LARGEST_RESULT = 1 << 16 };
+/* A result gets no byte to spare, and a vast one is refused. */
+extern const colxchg_allocator small_allocator;
 
 /* Once it is used up, it reads as zeros. */
 struct input {
