@@ -1,6 +1,7 @@
 """References, memory and threads."""
 
 import contextlib
+import ctypes
 import gc
 import pickle
 import sys
@@ -14,6 +15,17 @@ import pytest
 from samples import resident_bytes
 
 
+class MallocInfo(ctypes.Structure):
+    _fields_ = [("counts", ctypes.c_size_t * 10)]
+
+
+def malloc_bytes():
+    """In use, by glibc's `hblkhd` and `uordblks`."""
+    mallinfo2 = ctypes.CFUNCTYPE(MallocInfo)(("mallinfo2", ctypes.CDLL(None)))
+    counts = mallinfo2().counts
+    return counts[4] + counts[7]
+
+
 def assert_flat(action, count, watched):
     def state():
         references = [sys.getrefcount(item) for item in (*watched, colxchg.Column)]
@@ -22,11 +34,14 @@ def assert_flat(action, count, watched):
     for _ in range(2000):
         action()
     before, resident, blocks = state(), resident_bytes(), sys.getallocatedblocks()
+    allocated = malloc_bytes()
     for _ in range(count):
         action()
     assert state() == before
+    assert malloc_bytes() - allocated < count + (1 << 14)
     assert sys.getallocatedblocks() - blocks < count // 10
-    # The smallest leak, of one 16-byte block each time, is more than this.
+    # The smallest leak, of one 16-byte block each time, is more than this. Only a fresh process is
+    # so still: Linux fills the huge pages of a sparse heap in the background, by 16 MB in 10 s.
     assert resident_bytes() - resident < 8 * count + (1 << 18)
 
 
@@ -63,6 +78,26 @@ def test_other_paths_unused_capsules_and_failures_leak_nothing():
             colxchg.from_arrow(nulls).__dlpack__()
 
     assert_flat(exercise, 10_000, [array, raw, nulls, fill])
+
+
+def test_takes_builders_encoders_and_batches_leak_nothing():
+    numbers, words = np.arange(4), pa.array(["a", "a long word of many bytes"])
+
+    def exercise():
+        lists = colxchg.from_jagged(numbers, lengths=[1, 3])
+        table = colxchg.from_children({"word": colxchg.from_codes([1, 0], words), "list": lists})
+        table = table.take([1, 0]).select(["list", "word"]).with_options(consumer="cudf")
+        (
+            table.__arrow_c_device_array__(),
+            colxchg.from_padded(*colxchg.to_padded(lists, dtype="int8")),
+        )
+        outputs = {"m": colxchg.Matrix("word"), "j": colxchg.Jagged("list", normalize=True)}
+        encoder = pickle.loads(pickle.dumps(colxchg.Encoder(outputs, table)))
+        list(colxchg.Batches(table, encoder, 1, shuffle=True))
+        with contextlib.suppress(IndexError):
+            table.take(numbers)
+
+    assert_flat(exercise, 2000, [numbers, words])
 
 
 def test_an_export_keeps_the_source_alive_and_no_longer():

@@ -103,6 +103,98 @@ class Soak:
         with colxchg.Stream(source, device=self.device, prefetch=2) as batches:
             return batches.collect().to_tensor(stream=self.stream), values
 
+    def queued(self):
+        """The keywords of a call that, on a GPU, half the time takes PyTorch's memory."""
+        pooled = self.device == "cuda" and self.random.random() < 0.5
+        return {"stream": self.stream, "allocator": "torch" if pooled else None}
+
+    def integers(self, values):
+        """As they are, or in a tensor of PyTorch's that is freed as soon as the call returns."""
+        return values if self.random.random() < 0.5 else torch.from_numpy(values).to(self.device)
+
+    def chosen_rows(self, values):
+        generator = np.random.default_rng(self.random.randrange(1 << 30))
+        return generator.integers(len(values), size=self.random.randint(2, MOST_ROWS))
+
+    def table(self, column):
+        return colxchg.from_matrix(column, **self.queued())
+
+    def matrix(self, table, **keywords):
+        return colxchg.to_matrix(table, "int32", **keywords, **self.queued())
+
+    def take(self, column, values):
+        rows = self.chosen_rows(values)
+        return column.take(self.integers(rows), **self.queued()), values[rows]
+
+    def reverse_a_table(self, column, values):
+        table = self.table(column).select(reversed(range(values.shape[1])))
+        return self.matrix(table.take(slice(None, None, -1), **self.queued())), values[::-1, ::-1]
+
+    def cast(self, column, values):
+        wide, offsets = (
+            column.to_tensor(dtype="float64", **self.queued()),
+            np.arange(len(values[0])),
+        )
+        target = self.own(column)
+        colxchg.copy(target, wide, cast=True, offset=self.integers(offsets), **self.queued())
+        return target, (values - offsets).astype(np.int32)
+
+    def decode(self, column, values):
+        codes = self.chosen_rows(values)
+        table = self.table(column)
+        fields = {
+            name: colxchg.from_codes(
+                self.integers(codes), table.child(name), device=self.device, **self.queued()
+            )
+            for name in table.child_names
+        }
+        return self.matrix(colxchg.from_children(fields, **self.queued())), values[codes]
+
+    def mask(self, column, values):
+        kept = values[:, 0] % 3 > 0
+        masked = column.with_validity(self.integers(kept), **self.queued())
+        return self.matrix(masked, fill=7), np.where(kept[:, None], values, np.int32(7))
+
+    def pass_through_lists(self, column, values):
+        offsets = self.integers(np.array([0, 1, 1, len(values)]))
+        lists = colxchg.from_jagged(column, offsets, **self.queued())
+        lists = colxchg.from_padded(*colxchg.to_padded(lists, **self.queued()), **self.queued())
+        return colxchg.to_jagged(lists, **self.queued())[0], values
+
+    def pass_through_cudfs_form(self, column, values):
+        start = self.random.randint(0, len(values) - 2)
+        export = self.table(column)[start:].with_options(consumer="cudf")
+        table = colxchg.from_arrow(export.__arrow_c_device_array__())
+        return self.matrix(table), values[start:]
+
+    def encode(self, column, values):
+        table = self.table(column)
+        outputs = {"cells": colxchg.Matrix(dtype="int32", categories={"0": None})}
+        encoder = colxchg.Encoder(outputs, table, stream=self.stream)
+        expected = values.copy()
+        expected[:, 0] = np.unique(values[:, 0], return_inverse=True)[1]
+        return encoder(table, **self.queued())["cells"], expected
+
+    def shuffle_in_batches(self, column, values):
+        """PyTorch reads each batch after it was dropped, and puts its rows back in their places."""
+        fields = {"row": self.integers(np.arange(len(values))), "cells": column}
+        table = colxchg.from_children(fields, device=self.device, stream=self.stream)
+        outputs = {name: colxchg.Tensor(name) for name in fields}
+        batches = colxchg.Batches(
+            table,
+            colxchg.Encoder(outputs, table, stream=self.stream),
+            len(values) // 16 + 1,
+            shuffle=True,
+            memory=self.random.choice([None, 40 * len(values) + 100]),
+            format="torch",
+            **self.queued(),
+        )
+        tensor = self.empty(values.shape).fill_(-1)
+        for batch in batches:
+            self.delay()
+            tensor[batch["row"]] = batch["cells"]
+        self.seen.append((tensor, values))
+
     def read_in_pytorch(self, column, values):
         """Drops the library's memory while PyTorch's read of it is still queued."""
         tensor = torch.from_dlpack(self.own(column))
@@ -134,7 +226,9 @@ class Soak:
         operations = [
             self.import_from_pytorch, self.upload, self.copy, self.slice, self.pass_through_arrow,
             self.pass_through_a_table, self.join, self.overwrite, self.prefetch,
-            self.read_in_pytorch, self.copy_into_pytorch, self.scribble,
+            self.read_in_pytorch, self.copy_into_pytorch, self.scribble, self.take,
+            self.reverse_a_table, self.cast, self.decode, self.mask, self.pass_through_lists,
+            self.pass_through_cudfs_form, self.encode, self.shuffle_in_batches,
         ]  # fmt: skip
         self.step(self.import_from_pytorch, ())
         for _ in range(STEPS):
