@@ -29,8 +29,34 @@ TEST_ON_HOST_AND_GPU(what_lies_under_a_null_value_of_a_dictionary_is_not_exposed
       "[null, 1]");
 }
 
+static colxchg_status export_dtype(colxchg_dtype dtype, struct bytes values, colxchg_device device,
+                                   colxchg_column **out) {
+  colxchg_column *column = column_of_view((colxchg_view){NULL, device, 1, dtype, LIST(2)}, values);
+  struct ArrowSchema schema;
+  struct ArrowDeviceArray array;
+  const colxchg_status status = colxchg_to_arrow_device(
+      column, OPTIONS(.flags = COLXCHG_FLAG_CUDF_TYPES), &schema, &array, &error);
+  colxchg_column_release(column);
+  if (status) return status;
+  OK(colxchg_from_arrow_device(&schema, &array, NULL, out, &error));
+  schema.release(&schema);
+  return COLXCHG_OK;
+}
+
+TEST_ON_BOTH(floats_that_arrow_lacks_become_float32_and_other_dtypes_are_refused) {
+  colxchg_column *column = NULL;
+  OK(export_dtype((colxchg_dtype){kDLBfloat, 16, 1}, OF(uint16_t, 0x3fc0, 0xc000), device,
+                  &column));
+  expect_and_release(column, NULL, I64(2), OF(float, 1.5F, -2));
+  OK(export_dtype((colxchg_dtype){kDLFloat8_e4m3fn, 8, 1}, U8(0x3c, 0xc0), device, &column));
+  expect_and_release(column, NULL, I64(2), OF(float, 1.5F, -2));
+  REFUSED(export_dtype((colxchg_dtype){kDLComplex, 64, 1}, I64(0, 0), device, &column),
+          COLXCHG_UNSUPPORTED, "cuDF has no type that holds complex64");
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
-      ON_HOST_AND_GPU(what_lies_under_a_null_value_of_a_dictionary_is_not_exposed)};
+      ON_HOST_AND_GPU(what_lies_under_a_null_value_of_a_dictionary_is_not_exposed),
+      BOTH(floats_that_arrow_lacks_become_float32_and_other_dtypes_are_refused)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
