@@ -5,6 +5,7 @@ COLXCHG_TEST_SOAK_SECONDS sets the length of the soak, and COLXCHG_TEST_SOAK_SEE
 
 import contextlib
 import gc
+import importlib.util
 import os
 import random
 import time
@@ -25,6 +26,13 @@ DELAY_CYCLES = 1_000_000
 # What one round can hold, with the pinned memory that is kept for reuse.
 MOST_HELD_BYTES = 1 << 30
 
+# numba-cuda 0.30 uses this name, which NumPy 2.5 removed.
+vars(np).setdefault("row_stack", np.vstack)
+
+
+def shifted_backwards(row, shifts):
+    return [cell + shifts[at] for at, cell in enumerate(row[::-1])]
+
 
 class Soak:
     """Keeps int32 matrices on a device, each beside the NumPy array that it must equal.
@@ -39,6 +47,7 @@ class Soak:
         self.stream = None
         self.live, self.seen = [], []
         self.checked_bytes = 0
+        self.has_numba = importlib.util.find_spec("numba_cuda" if device == "cuda" else "numba")
 
     def new_values(self):
         shape = self.random.randint(2, MOST_ROWS), self.random.choice([2, 3, 8])
@@ -175,6 +184,13 @@ class Soak:
         expected[:, 0] = np.unique(values[:, 0], return_inverse=True)[1]
         return encoder(table, **self.queued())["cells"], expected
 
+    def map_rows(self, column, values):
+        shifts, kind = np.arange(values.shape[1], dtype=np.int32), pa.list_(pa.int32())
+        lists = importlib.import_module("colxchg.numba").map_rows(
+            shifted_backwards, column, kind, args=(self.integers(shifts),), **self.queued()
+        )
+        return colxchg.to_padded(lists, **self.queued())[0], values[:, ::-1] + shifts
+
     def shuffle_in_batches(self, column, values):
         """PyTorch reads each batch after it was dropped, and puts its rows back in their places."""
         fields = {"row": self.integers(np.arange(len(values))), "cells": column}
@@ -230,6 +246,7 @@ class Soak:
             self.reverse_a_table, self.cast, self.decode, self.mask, self.pass_through_lists,
             self.pass_through_cudfs_form, self.encode, self.shuffle_in_batches,
         ]  # fmt: skip
+        operations += [self.map_rows] if self.has_numba else []
         self.step(self.import_from_pytorch, ())
         for _ in range(STEPS):
             self.step(self.random.choice(operations), self.random.choice(self.live))
@@ -268,7 +285,13 @@ def left_over(device):
 def test_a_soak_gives_no_wrong_byte_and_flat_memory(device, seconds):
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("PyTorch sees no GPU")
-    soak, before = Soak(device), left_over(device)
+    soak = Soak(device)
+    if soak.has_numba:
+        # A thread keeps the words in which its row functions report faults.
+        soak.map_rows(*soak.upload())
+    else:
+        print("Row functions are left out: Numba is missing for this device")
+    before = left_over(device)
     # The first half loads the kernels, and fills the pools of every allocator.
     assert soak.run(seconds / 2) == before
     resident = resident_bytes()

@@ -57,6 +57,9 @@ class Schema:
     `has_twin` says that a row function is given several columns of this schema.
     """
 
+    # A schema that release 0.1 left in Numba's cache has no such attribute.
+    has_twin = False
+
     def __init__(self, nodes: tuple[tuple[Any, ...], ...], has_twin: bool = False) -> None:
         self.nodes, self.has_twin = [Node(*node) for node in nodes], has_twin
         self.digest = hashlib.sha256(repr(nodes).encode()).hexdigest()[:32] + "x" * has_twin
@@ -160,6 +163,9 @@ class NullableBytes(types.Optional):  # type: ignore[misc]
         return isinstance(other, types.Optional) and bool(other.type == self.type)
 
     __hash__ = types.Optional.__hash__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return types.Optional, (self.type,)
 
 
 class Strided(Sequence):
