@@ -82,6 +82,17 @@ class _Epoch:
                 error.args = (blocks[int(found[1])].name + found[2],)
             raise
 
+    def _hold_next(self) -> None:
+        """Apart from `__next__`, since in Python 3.14 Ctrl-C at a loop's end skips a `finally`."""
+        while self._held is None:
+            if self._is_over:
+                raise StopIteration
+            if self._reader is None:
+                self._open()
+            self._read()
+            if self._held is None:
+                self._finish()
+
     def __next__(self) -> Any:
         # The attribute is a lock that takes no call, after which Ctrl-C could drop the batch.
         try:
@@ -91,14 +102,7 @@ class _Epoch:
                 "the epoch is being read; use it from one thread at a time"
             ) from None
         try:
-            while self._held is None:
-                if self._is_over:
-                    raise StopIteration
-                if self._reader is None:
-                    self._open()
-                self._read()
-                if self._held is None:
-                    self._finish()
+            self._hold_next()
             batch, state = self._convert(self._held) if self._convert else self._held, self._state
             if not state["window_rows"]:
                 state["window_rows"] = self._reader.window_rows()
