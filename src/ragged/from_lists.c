@@ -294,8 +294,8 @@ static colxchg_status convert_lists(colxchg_column *column, const colxchg_padded
 
 static colxchg_status check_width(const char *name, int64_t width, colxchg_error *error) {
   if (width >= 0 && width < SIZE_LIMIT / BLOCK_ALIGNMENT) return COLXCHG_OK;
-  return FAIL(error, COLXCHG_INVALID, "%s is %" PRId64 "; pass a number of items under 2^54", name,
-              width);
+  return FAIL(error, COLXCHG_INVALID, "%s is %" PRId64 "; it must be at least 0, and under 2^54",
+              name, width);
 }
 
 colxchg_status padded_read_options(const colxchg_padded_options *padded,

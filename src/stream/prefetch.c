@@ -122,7 +122,8 @@ colxchg_status colxchg_stream_prefetch(colxchg_stream *source, int32_t depth,
   REQUIRE(error, source);
   REQUIRE(error, out);
   if (depth < 1 || depth > MOST_DEPTH)
-    return FAIL(error, COLXCHG_INVALID, "depth is %d; it must be 1 to %d", depth, MOST_DEPTH);
+    return FAIL(error, COLXCHG_INVALID, "the prefetch's depth is %d; it must be 1 to %d", depth,
+                MOST_DEPTH);
   if (source->defer_release)
     return FAIL(error, COLXCHG_INVALID,
                 "source already prefetches; give the first a greater depth instead");

@@ -554,6 +554,27 @@ def test_a_missing_column_is_shown_beside_the_others():
         Encoder({"x": Tensor("a")}, pa.table({str(name): [1] for name in range(99)}))
 
 
+@pytest.mark.parametrize("kind", ["frame", "file", "mapping"])
+def test_a_missing_column_is_shown_beside_those_that_are_not_read(kind, tmp_path):
+    source = {"a": [1], "mass_g": [2]}
+    if kind == "frame":
+        source = pytest.importorskip("pandas").DataFrame(source)
+    elif kind == "file":
+        table, source = pa.table(source), tmp_path / "rows.parquet"
+        pytest.importorskip("pyarrow.parquet").write_table(table, source)
+    with pytest.raises(KeyError, match=r'no column "mass".*one of \["a", "mass_g"\]'):
+        Encoder({"x": Matrix(["a", "mass"])}, source)
+
+
+def test_a_first_code_needs_codes():
+    table = pa.table({"year": [2007, 1999], "word": ["a", "b"]})
+    for output in Tensor("year", first_code=1), Matrix(first_code={"year": 1}):
+        with pytest.raises(ValueError, match=r'"year" gets no codes.*categories='):
+            Encoder({"x": output}, table)
+    coded = Encoder({"x": Tensor("year", first_code=1, categories={"year": None})}, table)
+    assert np.from_dlpack(coded(table)["x"]).tolist() == [2, 1]
+
+
 def test_a_mapping_of_lists_is_a_table():
     encoder = Encoder({"x": Matrix(fill=-1)}, {"w": ["a", "b"], "n": [1, 2]})
     assert plain(encoder({"n": [None], "w": ("b",), "unread": 3})["x"]) == [[1, -1]]

@@ -6,6 +6,7 @@ import gc
 import pickle
 import sys
 import threading
+import warnings
 import weakref
 
 import colxchg
@@ -20,7 +21,10 @@ class MallocInfo(ctypes.Structure):
 
 
 def malloc_bytes():
-    """In use, by glibc's `hblkhd` and `uordblks`."""
+    """In use, by glibc's `hblkhd` and `uordblks`. Before glibc 2.33 the other measures remain."""
+    if not hasattr(ctypes.CDLL(None), "mallinfo2"):
+        warnings.warn("malloc's bytes are not counted: this glibc has no mallinfo2", stacklevel=1)
+        return 0
     mallinfo2 = ctypes.CFUNCTYPE(MallocInfo)(("mallinfo2", ctypes.CDLL(None)))
     counts = mallinfo2().counts
     return counts[4] + counts[7]

@@ -108,15 +108,15 @@ LIMITS = {
     "categories of a dtype": (
         lambda n: learn(Matrix("x", "int8"), list(map(str, range(n)))), 128, BufferError, "int8",
     ),
-    "batch_size": (lambda n: list(Batches(ROWS, None, n)), 2**31 - 1, ValueError, r"2\*\*31"),
+    "batch_size": (lambda n: list(Batches(ROWS, None, n)), 2**31 - 1, ValueError, r"2\^31"),
     "world_size": (
         lambda n: list(Batches(ROWS, None, 1, world_size=n, drop_last=True)),
-        2**31 - 1, ValueError, r"2\*\*31",
+        2**31 - 1, ValueError, r"2\^31",
     ),
     "rank": (lambda n: Batches(ROWS, None, 1, rank=n, world_size=3), 2, ValueError, "0 to 2"),
-    "memory": (lambda n: list(Batches(ROWS, None, 1, memory=n)), 2**63 - 1, ValueError, r"2\*\*63"),
-    "length": (lambda n: Batches(lambda: ROWS, None, 1, length=n), 2**60 - 1, ValueError, r"\*60"),
-    "epoch": (lambda n: Batches(ROWS, None, 1).set_epoch(n), 2**62 - 1, ValueError, r"2\*\*62"),
+    "memory": (lambda n: list(Batches(ROWS, None, 1, memory=n)), 2**63 - 1, ValueError, r"2\^63"),
+    "length": (lambda n: Batches(lambda: ROWS, None, 1, length=n), 2**60 - 1, ValueError, r"2\^60"),
+    "epoch": (lambda n: Batches(ROWS, None, 1).set_epoch(n), 2**62 - 1, ValueError, r"2\^62"),
     "batch of a state": (lambda n: resume(batch=n), 2, ValueError, "0 to 2"),
     "window of a state": (lambda n: resume(window_rows=n), 2**60, ValueError, f"to {2**60}"),
     "items for cuDF": (

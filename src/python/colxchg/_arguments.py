@@ -110,7 +110,7 @@ def choose(what: str, name: str, choices: Mapping[str, _Value]) -> _Value:
 
 def parse_allow(allow: Loss | Iterable[Loss] | None) -> int:
     allowed = 0
-    for loss in (allow,) if isinstance(allow, str) else () if allow is None else allow:
+    for loss in (allow,) if isinstance(allow, str | bool) else () if allow is None else allow:
         allowed |= choose("allow", loss, _LOSSES)
     return allowed
 

@@ -41,7 +41,7 @@ def _integer(name: str, value: Any, least: int, bits: int) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"{name} is {value!r}; pass an integer")
     if not least <= value < 2**bits:
-        raise ValueError(f"{name} is {value}; it must be at least {least}, and under 2**{bits}")
+        raise ValueError(f"{name} is {value}; it must be at least {least}, and under 2^{bits}")
     return operator.index(value)
 
 

@@ -13,6 +13,7 @@ from ._column import Column
 from ._encoder_outputs import TIME_UNITS, Output
 from ._peers import files, formats
 from ._peers.formats import Format
+from ._peers.pandas_frames import label_name
 from ._peers.pools import Allocator, with_pool
 
 # By the COLXCHG_OUTPUT_ and the COLXCHG_VALUES_ numbers.
@@ -143,7 +144,17 @@ class Encoder:
             raise ValueError("there is no output; pass one or more")
         self._open(_learn(outputs, source, progress, with_pool(stream, allocator)))
         for key, output in self._outputs:
-            scaled = outputs[key]._scaled_names()
+            scaled, first_code = outputs[key]._scaled_names(), outputs[key].first_code
+            coded = {each.name for each in output.inputs if each.categories >= 0}
+            if isinstance(first_code, Mapping):
+                plain = [name for name in map(label_name, first_code) if name not in coded]
+            else:
+                plain = [each.name for each in output.inputs] if first_code and not coded else []
+            if plain:
+                raise ValueError(
+                    f'the column "{plain[0]}" gets no codes, so first_code would do nothing; pass '
+                    f"categories={{{plain[0]!r}: None}} to learn codes for its integers"
+                )
             for each in output.inputs:
                 if each.categories >= 0 and each.name in scaled:
                     is_text = _VALUES[each.values] == "strings"

@@ -17,11 +17,24 @@ from ._stream import Stream
 
 # The rows that are learnt between two reports of progress.
 _STEP = 1 << 20
+_MOST_LISTED = 20
 _WHOLE_EXPORTS = "__arrow_c_array__", "__arrow_c_device_array__", "__dlpack__"
 
 
+def _require(names: Sequence[str], own: Sequence[Any]) -> None:
+    """The library would refuse a missing column too, but could list only those that were read."""
+    labels = dict.fromkeys(map(label_name, own))
+    for name in names:
+        if name not in labels:
+            shown = ", ".join(f'"{each}"' for each in itertools.islice(labels, _MOST_LISTED))
+            raise KeyError(
+                f'the table has no column "{name}"; add it, as nulls if it has a `fill`, or rename '
+                f"one of [{shown}{'...' * (len(labels) > _MOST_LISTED)}]"
+            )
+
+
 def _positions(frame: Any, names: Sequence[str]) -> list[int]:
-    """Among the columns, and then the levels of the index. The library refuses a missing one."""
+    """Among the columns, and then the levels of the index."""
     labels = [label_name(label) for label in frame.columns]
     wanted = set(names)
     found = [at for at, label in enumerate(labels) if label in wanted]
@@ -35,6 +48,7 @@ def _select(source: Any, names: Sequence[str] | None) -> Any:
     if names is None or not (peer and peer.names and peer.select):
         return source
     own, wanted = list(peer.names(source)), set(names)
+    _require(names, own)
     return peer.select(source, [name for name in own if label_name(name) in wanted] or own[:1])
 
 
@@ -64,9 +78,8 @@ def read_table(source: Any, names: Sequence[str] | None, stream: CudaStream) -> 
         return as_column(_select(source, names), stream)
     labels = names or [label_name(each) for each in (*source.columns, *source.index.names)]
     chosen = _positions(source, labels)
-    if not chosen and names:
-        own = list(source.columns[:20])
-        raise KeyError(f'the table has no column "{names[0]}"; add it, or rename one of {own}')
+    if names and len(chosen) < len(names):
+        _require(names, [*source.columns, *(n for n in source.index.names if n is not None)])
     if peer is tables.FRAME:
         return pandas_frames.read_values(source, chosen)
     on_own_stream = pools.bare_stream(stream) is None
