@@ -209,7 +209,7 @@ def test_new_values_of_arguments_need_no_new_compile(device):
     for count, name, weights in (1, "é", matrix), (0, "ab", matrix[::-1, ::2]):
         names = pa.Table.from_batches(pa.table({"word": ["ab", "é", None]}).to_batches(2))
         half = np.array([0.5, count], np.float16)
-        args = count, count + 0.5, True, np.uint64(2**63 + count), name, weights, half
+        args = count, 0.5 - count, True, np.uint64(2**63 + count), name, weights, half
         found = map_rows(with_arguments, np.arange(3), float, args=(*args, names), device=device)
         plain = [type("Row", (), each) for each in names.to_pylist()]
         assert rows(found) == [with_arguments(row, *args, plain) for row in range(3)]

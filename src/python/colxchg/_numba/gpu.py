@@ -27,7 +27,8 @@ from .types import Rows, typeof
 
 _CUDA = _arguments.DEVICE_TYPES["cuda"]
 # Of the 64-bit argument types, a pointer has the lowest launch overhead.
-_ARGUMENT = types.UniTuple(types.CPointer(types.int8), len(ROWS_WORDS))
+LAUNCH_WORD = types.CPointer(types.int8)
+_ARGUMENT = types.UniTuple(LAUNCH_WORD, len(ROWS_WORDS))
 
 
 @functools.cache

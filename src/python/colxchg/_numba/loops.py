@@ -23,6 +23,7 @@ from .arguments import unpacker
 from .compile_errors import naming_lines
 from .faults import RAISED, report
 from .functions import Copier, RowFunction
+from .gpu import LAUNCH_WORD
 from .gpu import cuda as numba_cuda
 from .lowering import SequenceReader
 from .models import WORD, pack, table_at, word
@@ -33,6 +34,7 @@ from .writer import nested_writer, row_beginner
 
 # Each entry holds compiled code, so the cache is bounded for programs that keep making functions.
 _KEPT_LOOPS = 256
+_LOOP_WORDS = 6
 # The words before the arguments': the address of the scratch memory, and one thread's bytes.
 _SCRATCH_WORDS = 2
 _ROOT_BITMAP = _native.lookup_bit(0)
@@ -62,7 +64,13 @@ class Job(NamedTuple):
     @property
     def signature(self) -> Any:
         words = types.UniTuple(types.int64, _SCRATCH_WORDS + self.word_count)
-        return types.none(*[types.int64] * 6, words)
+        return types.none(*[types.int64] * _LOOP_WORDS, words)
+
+    @property
+    def kernel_signature(self) -> Any:
+        """The same words, in the form that is quickest to launch."""
+        count = _LOOP_WORDS + _SCRATCH_WORDS + self.word_count
+        return types.none(types.UniTuple(LAUNCH_WORD, count))
 
     @property
     def has_items(self) -> bool:
@@ -170,6 +178,17 @@ def _store_bits_definition(typing: Any, bitmap: Any, position: Any, bits: Any) -
 _store_bits = extending.intrinsic(_store_bits_definition)
 
 
+def _integers_definition(typing: Any, given: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        words = [builder.ptrtoint(each, WORD) for each in cgutils.unpack_tuple(builder, args[0])]
+        return context.make_tuple(builder, signature.return_type, words)
+
+    return types.UniTuple(types.int64, len(given))(given), emit
+
+
+_integers = extending.intrinsic(_integers_definition)
+
+
 def _reporting(step: Callable[..., Any]) -> Any:
     """Calls `step`. A kernel discards exceptions, so this records one in the fault word."""
 
@@ -253,9 +272,9 @@ def _kernel(
 
     reporting_step = _reporting(step)
 
-    def kernel(
-        table: int, bitmaps: int, length: int, fault: int, values: int, validity: int, words: Any
-    ) -> None:
+    def kernel(given: Any) -> None:
+        table, bitmaps, length, fault, values, validity = _integers(given)[:_LOOP_WORDS]
+        words = _integers(given)[_LOOP_WORDS:]
         position = cuda.grid(1)
         own = words[0] + position * words[1]
         scratch = open_scratch(own, words[1], fault) if needs_scratch else ()
@@ -300,4 +319,4 @@ def kernels(job: Job, compile_kernel: Callable[[Any], Any]) -> Loop:
 @functools.lru_cache(maxsize=_KEPT_LOOPS)
 def device_kernel(job: Job, gpu: int) -> Loop:
     """The kernels for the current GPU, whose index only tells the cache's entries apart."""
-    return kernels(job, numba_cuda().jit(job.signature))
+    return kernels(job, numba_cuda().jit(job.kernel_signature))

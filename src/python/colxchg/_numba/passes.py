@@ -207,7 +207,7 @@ class OnGpu(_Mapping):
             kernel = self.loop.variant(bitmaps, is_counting)
             if length:
                 run = kernel[min(_blocks_for(length), self.most_blocks), BLOCK_THREADS, self.queue]
-                run(table, bitmaps, length, self.faults.address, *output, self.words)
+                run((table, bitmaps, length, self.faults.address, *output, *self.words))
 
     def numbers(self, dtype: tuple[int, int]) -> None:
         self.made = [_native.lookup_allocate(each, dtype, self.stream) for each in self.chunks]

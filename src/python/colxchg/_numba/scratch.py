@@ -17,8 +17,8 @@ from numba.core import cgutils
 from .faults import FULL, require
 from .models import WORD, on_gpu, word
 
-# Whole warps, since each makes a word of a bitmap.
-BLOCK_THREADS = 256
+# Whole warps, since each makes a word of a bitmap. Few, as a block waits for its longest row.
+BLOCK_THREADS = 128
 # A GPU thread starts with local memory, which is interleaved and cached.
 LOCAL_BYTES = 1024
 
