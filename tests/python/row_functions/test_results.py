@@ -172,4 +172,14 @@ def test_a_number_may_come_from_any_of_numbas_own_lists_on_the_cpu():
         values.pop()
         return np.array(values).sum()
 
+    def doubled(values):
+        found = np.zeros(3)
+        for at, each in enumerate(values):
+            found[at] = 2 * each
+        return found
+
+    def weighted(row):
+        return sum([at * each for at, each in enumerate(doubled(each for each in row))])  # noqa: C419
+
     assert rows(map_rows(median, pa.array([[3, 1, 2]]), float)) == [3]
+    assert rows(map_rows(weighted, pa.array([[3, 1, 2]] * 9), float)) == [10] * 9

@@ -14,6 +14,7 @@ from .writer import unless_counting
 _METHODS = {"append": appended, "extend": extended}
 # Numba cannot widen the types of these, so they must not see a list before all its appends.
 _ITERATORS = enumerate, zip
+_INDEXING = "getitem", "static_getitem"
 
 
 class Lists(Rewrite):
@@ -31,7 +32,11 @@ class Lists(Rewrite):
             for at, step in enumerate(block.body):
                 if isinstance(step, self.ir.Assign) and (grown := self.plan(step)):
                     self.find_reads(grown, block, at + 1)
-        parts = {step.target.name for step in self.assignments(function) if id(step) in self.reads}
+        parts = {
+            step.target.name
+            for step in self.assignments(function)
+            if id(step) in self.reads and any(self.is_operation(step.value, op) for op in _INDEXING)
+        }
         for step in self.assignments(function):
             for each in step.value.args if self.callee(step.value) in _ITERATORS else ():
                 if each.name in parts:
@@ -148,7 +153,7 @@ class Lists(Rewrite):
 
     def wait(self, step: Any) -> Any:
         """What is appended may be made from a list's items, but not from the list as a whole."""
-        ops = "getitem", "static_getitem", "getiter", "binop", "call"
+        ops = *_INDEXING, "getiter", "binop", "call"
         reads_items = any(self.is_operation(step.value, op) for op in ops)
         return readable if reads_items and self.callee(step.value) not in _ITERATORS else settled
 
