@@ -10,7 +10,16 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-SOURCES = ["CMakeLists.txt", "pyproject.toml", "cmake", "include", "kernels", "pkgconfig", "src"]
+SOURCES = [
+    "CMakeLists.txt",
+    "pyproject.toml",
+    "README.md",
+    "cmake",
+    "include",
+    "kernels",
+    "pkgconfig",
+    "src",
+]
 USE = """
 import array, importlib.metadata, pickle, sys, colxchg
 column = colxchg.from_arrow(colxchg.from_dlpack(array.array("i", [1, 2, 3])))
