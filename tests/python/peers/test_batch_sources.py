@@ -167,6 +167,41 @@ def test_a_file_of_no_rows_may_have_any_columns(tmp_path, name):
     assert flat(batch["x"] for batch in Batches(tmp_path, None, 3)) == [1, 2]
 
 
+def test_a_file_of_no_rows_does_not_decide_the_keys_of_folders(tmp_path):
+    table = pa.table({"x": [1, 2], "year": [2020, 2021]})
+    parquet.write_to_dataset(table, tmp_path / "keys", ["year"])
+    parquet.write_table(table[:0], tmp_path / "keys" / "part-0.parquet")
+    assert flat(batch["year"] for batch in Batches(tmp_path / "keys", None, 2)) == [2020, 2021]
+    for code, part in ("00501", pa.table({})), ("02134", pa.table({"zip": ["02134"]})):
+        (tmp_path / "stored" / f"zip={code}").mkdir(parents=True)
+        parquet.write_table(part, tmp_path / "stored" / f"zip={code}" / "0.parquet")
+    assert flat(batch["zip"] for batch in Batches(tmp_path / "stored", None, 2)) == ["02134"]
+
+
+def test_the_folder_of_an_empty_file_still_gives_its_key_a_type(tmp_path):
+    for code, part in ("01", pa.table({"x": [1]})), ("A1", pa.table({})):
+        (tmp_path / f"y={code}").mkdir()
+        parquet.write_table(part, tmp_path / f"y={code}" / "0.parquet")
+    assert flat(batch["y"] for batch in Batches(tmp_path, None, 2)) == ["01"]
+
+
+@pytest.mark.parametrize("storing", ["001", "002"])
+def test_a_key_that_only_some_files_store_is_refused(tmp_path, storing):
+    for code in "001", "002":
+        (tmp_path / f"z={code}").mkdir()
+        part = pa.table({"x": [1], **({"z": [code]} if code == storing else {})})
+        parquet.write_table(part, tmp_path / f"z={code}" / "0.parquet")
+    with pytest.raises(KeyError, match=f'has no column "z", which .*z={storing}'):
+        Batches(tmp_path, None, 2)
+
+
+def test_files_that_are_all_empty_give_an_empty_epoch(tmp_path):
+    table = pa.table({"x": [1.0]})
+    for number, part in enumerate([pa.table({}), table[:0]]):
+        parquet.write_table(part, tmp_path / f"{number}.parquet")
+    assert not list(Batches(tmp_path, Encoder({"m": Matrix(["x"], fill=-1)}, table), 2))
+
+
 def test_required_fields_of_structs_are_widened(tmp_path):
     for bits in 32, 64:
         kind = pa.struct([pa.field("a", f"int{bits}", nullable=False)])
@@ -200,6 +235,15 @@ def test_an_index_that_pandas_stored_in_only_some_files_is_left_out(tmp_path, or
     encoder = Encoder({"m": Matrix()}, tmp_path)
     (batch,) = Batches(tmp_path, encoder, 4)
     assert sorted(batch["m"]) == [[1], [1], [2], [3]]
+
+
+def test_an_index_is_left_out_after_polars_rewrote_its_file(tmp_path):
+    frame, polars = need("pandas").DataFrame({"x": [1, 2, 3]}), need("polars")
+    frame.iloc[[0, 2, 1]].to_parquet(tmp_path / "1.parquet")
+    polars.read_parquet(tmp_path / "1.parquet").write_parquet(tmp_path / "0.parquet")
+    frame.to_parquet(tmp_path / "1.parquet")
+    (batch,) = Batches(tmp_path, Encoder({"m": Matrix()}, tmp_path), 6)
+    assert flat(batch["m"]) == [1, 3, 2, 1, 2, 3]
 
 
 def damage(path, groups, columns):

@@ -64,7 +64,7 @@ def common_schema(files: Sequence[Any], names: Sequence[str] | None, keys: Colle
         for name in [name for name in fields if name not in own]:
             _, other = next(iter(fields[name].values()))
             index = (other.physical_schema.pandas_metadata or {}).get("index_columns", ())
-            if name in index and name not in wanted:
+            if (name in index or name.startswith("__index_level_")) and name not in wanted:
                 # pandas stores an index only if it is no range, as after dropna().
                 del fields[name]
             elif names is None or name in wanted:

@@ -59,21 +59,30 @@ def open_paths(paths: Any, names: Sequence[str] | None) -> Any:
     is_arrow = listed.files[0].endswith(_ARROW_SUFFIXES)
     kind = ds.IpcFileFormat() if is_arrow else ds.ParquetFileFormat()
 
-    def factory(partitioning: Any) -> Any:
+    def factory(chosen: list[str], partitioning: Any) -> Any:
         base = paths.rpartition("://")[2] if is_one else None
         options = ds.FileSystemFactoryOptions(base, partitioning)
-        return ds.FileSystemDatasetFactory(listed.filesystem, listed.files, kind, options)
+        return ds.FileSystemDatasetFactory(listed.filesystem, chosen, kind, options)
 
-    # The last is that of the folders named key=value. A column that the files store comes first.
-    first, *_, keys = factory(ds.HivePartitioning.discover()).inspect_schemas()
-    keys = pyarrow.schema([key for key in keys if key.name not in first.names])
-    files = list(factory(ds.HivePartitioning(keys)).finish(keys).get_fragments())
-    # Each file keeps its schema once it is read.
-    schemas = _in_threads(lambda file: file.physical_schema, files)
+    # The last is that of the folders named key=value.
+    first, *_, named = factory(listed.files, ds.HivePartitioning.discover()).inspect_schemas()
+
+    def opened(chosen: list[str], stored: set[str]) -> tuple[list[Any], Any, list[Any]]:
+        """The files, their folders' keys and their schemas. A stored column is no key."""
+        keys = pyarrow.schema([key for key in named if key.name not in stored])
+        files = list(factory(chosen, ds.HivePartitioning(keys)).finish(keys).get_fragments())
+        # Each file keeps its schema once it is read.
+        return files, keys, _in_threads(lambda file: file.physical_schema, files)
+
+    files, keys, schemas = opened(listed.files, set(first.names))
     if any(each != schemas[0] for each in schemas):
         # A file of no rows often has other columns or types than the rest, and needs none.
         counts = _in_threads(lambda file: file.count_rows(), files)
-        files = list(itertools.compress(files, counts)) or files[:1]
+        widest = max(files, key=lambda file: len(file.physical_schema))
+        files = list(itertools.compress(files, counts)) or [widest]
+        stored = {name for file in files for name in file.physical_schema.names}
+        if set(named.names) - stored != set(keys.names):
+            files, keys, _ = opened([file.path for file in files], stored)
     schema = common_schema(files, names, keys.names)
     for key in keys:
         schema = schema if key.name in schema.names else schema.append(key)
