@@ -16,6 +16,7 @@ from numba.core import errors
 _LIBRARY_FILE = re.compile(r"[/\\](numba|numba_cuda|_numba)[/\\]")
 _PLACE = re.compile(r"^\s*During: .* at (\S.*) \((\d+)\)$", re.M)
 _CALL = re.compile(r"No implementation of function.*?>>> ([^\n]*)", re.S)
+_FAILURES = errors.NumbaError, errors.UnsupportedBytecodeError, AssertionError, NotImplementedError
 _NAMES = {
     r"\x1b\[\d*m": "",
     r"colxchg\.Struct\(\w+, \d+\)": "record",
@@ -45,18 +46,15 @@ def _cause(text: str) -> str:
         return str(own[0])
     call = _CALL.search(text) if first.startswith("No implementation") else None
     first = f"{call[1]} is not supported" if call else first
-    return (
-        first
-        if first.startswith(("the ", "a list ", "several ", "`is`"))
-        else f"{first}\n{_ADVICE}"
-    )
+    is_own = first.startswith(("the ", "a list ", "a loop ", "a generator ", "several ", "`"))
+    return first if is_own else f"{first}\n{_ADVICE}"
 
 
 @contextlib.contextmanager
 def naming_lines(code: CodeType) -> Iterator[None]:
     try:
         yield
-    except (errors.NumbaError, errors.UnsupportedBytecodeError, AssertionError) as error:
+    except _FAILURES as error:
         text, own = str(error), getattr(error, "loc", None)
         # Some of Numba's overloads refuse a type by a failed assertion.
         text = "a call does not take these types" if isinstance(error, AssertionError) else text

@@ -17,6 +17,7 @@ import numpy as np
 from numba.core.registry import cpu_target
 
 from . import generators
+from .generator_uses import refuse_lazy_uses
 
 # The name of a global in each copy, which says whether its lists lie in scratch memory.
 OWN_LISTS = "__colxchg_own_lists__"
@@ -98,7 +99,9 @@ class Copier:
         self.copies: dict[Hashable, Any] = {}
 
     def code(self, code: CodeType) -> CodeType:
-        generators.refuse_lazy_uses(code)
+        if any(map(generators.is_generator, code.co_consts)):
+            refuse_lazy_uses(code)
+            code = generators.with_plain_calls(code)
         code = code.replace(co_consts=tuple(map(self.value, code.co_consts)))
         names = {step.opname for step in dis.get_instructions(code)}
         # Without a `try`, its handlers only restore a comprehension's variables. Under Python 3.12
