@@ -133,7 +133,7 @@ class _Body(Bytecode):
         names = self.aliases(change.name, change.at) if is_shared else {change.name}
         return bool(names & (captured | iterated))
 
-    def fault(self, start: int) -> str | None:
+    def fault(self, start: int, changes: Iterable[_Change]) -> str | None:
         """Of the generator that the step `start` makes."""
         use = self.last_use(start, lambda use: self.is_lazy(use) or self.is_generator_call(use.at))
         reader = self.steps[use.at]
@@ -141,7 +141,7 @@ class _Body(Bytecode):
             return "a generator is kept in a variable; write a list comprehension, with [ ]"
         is_loop = reader.name == "FOR_ITER" or use.at in self.inner
         end = self.target(use.at) - 1 if reader.name == "FOR_ITER" else use.at
-        for each in self.changes():
+        for each in changes:
             if each.at == start:
                 return f"a generator changes `{each.name}`; write a loop"
             if start < each.at <= end and self.is_seen(each, start):
@@ -156,7 +156,8 @@ class _Body(Bytecode):
 
 def refuse_lazy_uses(code: CodeType) -> None:
     body = _Body(code)
+    changes = list(body.changes())
     for start in filter(body.is_generator_call, body.inner):
-        if cause := body.fault(start):
+        if cause := body.fault(start, changes):
             line = body.steps[body.inner[start]].value.co_firstlineno
             raise TypingError(cause, Loc(code.co_filename, line))

@@ -85,7 +85,7 @@ def open_paths(paths: Any, names: Sequence[str] | None) -> Any:
             files, keys, _ = opened([file.path for file in files], stored)
     schema = common_schema(files, names, keys.names)
     for key in keys:
-        schema = schema if key.name in schema.names else schema.append(key)
+        schema = schema.append(key)
     return ds.FileSystemDataset(files, schema, kind, listed.filesystem)
 
 
