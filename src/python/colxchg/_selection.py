@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import json
 import operator
 import warnings
 from collections.abc import Callable, Iterable, Sequence
@@ -13,7 +12,7 @@ from . import _native
 from ._arguments import NO_DTYPE, CudaStream, position
 from ._column import Column
 from ._inputs import as_column
-from ._peers import cudf_inputs, pandas_frames, pools, tables
+from ._peers import cudf_inputs, pandas_frames, pandas_index, pools, tables
 from ._peers.modules import class_names
 
 # Gives the positions in the source that a key names. Its flag says that the key is a label.
@@ -180,19 +179,9 @@ def _select_frame(frame: Any, columns: Any, by_name: bool) -> Selection:
     return Selection(table, find, places, nan_is_null)
 
 
-@functools.lru_cache(maxsize=16)
-def _named_index(metadata: bytes) -> list[str]:
-    try:
-        return [name for name in json.loads(metadata)["index_columns"] if isinstance(name, str)]
-    except (ValueError, KeyError, TypeError):
-        return []
-
-
 def stored_index(table: Column) -> list[str]:
     """The columns that pandas stored as its index."""
-    metadata, unnamed = _native.pandas_index(table._export_schema())
-    named = [name for name in _named_index(metadata) if name in table] if metadata else []
-    return list(dict.fromkeys(named + unnamed))
+    return pandas_index.columns(table._export_schema(), table)
 
 
 def _warn_of_index(table: Column) -> None:

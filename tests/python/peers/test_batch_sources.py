@@ -246,6 +246,15 @@ def test_an_index_is_left_out_after_polars_rewrote_its_file(tmp_path):
     assert flat(batch["m"]) == [1, 3, 2, 1, 2, 3]
 
 
+@pytest.mark.parametrize("metadata", ["{", "[]", '{"index_columns": 1}'])
+def test_a_missing_column_is_named_despite_malformed_pandas_metadata(tmp_path, metadata):
+    table = pa.table({"x": [1], "y": [2]}, metadata={"pandas": metadata})
+    parquet.write_table(table, tmp_path / "0.parquet")
+    parquet.write_table(table.select(["x"]), tmp_path / "1.parquet")
+    with pytest.raises(KeyError, match=r'1.parquet has no column "y"'):
+        Encoder({"m": Matrix()}, tmp_path)
+
+
 def damage(path, groups, columns):
     """Overwrites the pages of some column chunks."""
     metadata = parquet.read_metadata(path)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from . import pandas_index
 from .modules import require
 
 _PURPOSE = "files are read"
@@ -45,6 +47,11 @@ def _common_field(name: str, kinds: dict[Any, tuple[Any, Any]]) -> Any:
     return common
 
 
+def _stored_index(file: Any) -> list[str]:
+    schema = file.physical_schema
+    return pandas_index.columns(schema.__arrow_c_schema__(), schema.names)
+
+
 def common_schema(files: Sequence[Any], names: Sequence[str] | None, keys: Collection[str]) -> Any:
     """Each column of `names`, or else any, must be in every file, unless it is a folder's key."""
     pyarrow = require("pyarrow", _PURPOSE)
@@ -53,7 +60,7 @@ def common_schema(files: Sequence[Any], names: Sequence[str] | None, keys: Colle
         return pyarrow.schema(
             [field.with_nullable(True) for field in schemas[0]], schemas[0].metadata
         )
-    wanted = set(names or ())
+    wanted, index_of = set(names or ()), functools.cache(_stored_index)
     fields: dict[str, dict[Any, tuple[Any, Any]]] = {}
     for file, schema in zip(files, schemas, strict=True):
         for field in schema:
@@ -63,8 +70,7 @@ def common_schema(files: Sequence[Any], names: Sequence[str] | None, keys: Colle
         own = {*schema.names, *keys}
         for name in [name for name in fields if name not in own]:
             _, other = next(iter(fields[name].values()))
-            index = (other.physical_schema.pandas_metadata or {}).get("index_columns", ())
-            if (name in index or name.startswith("__index_level_")) and name not in wanted:
+            if name in index_of(other) and name not in wanted:
                 # pandas stores an index only if it is no range, as after dropna().
                 del fields[name]
             elif names is None or name in wanted:
