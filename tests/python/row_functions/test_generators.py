@@ -2,6 +2,7 @@
 
 import sys
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from row_samples import agrees, on_both
@@ -178,6 +179,74 @@ def added_to_by_another_name(row):
     return [other]
 
 
+def by_either_name(row):
+    found, rest = [1], [1]
+    for each in (value for value in row.v if value not in found):
+        chosen = found if each > 1 else rest
+        chosen.append(each)
+    return [found]
+
+
+def by_the_name_of_a_branch(row):
+    found, rest = [1], [1]
+    for each in (value for value in row.v if value not in found):
+        chosen = found
+        if each < 2:
+            chosen = rest
+        chosen.append(each)
+    return [found]
+
+
+def inner_source_written(row):
+    lists = [[1, 2, 3]]
+    for each in (value for value in lists[0]):
+        lists[0][2] += each
+    return lists
+
+
+def sliced_source_written(row):
+    cells = np.ones(4)
+    for at, each in enumerate(value for value in cells[: len(row.v) % 4]):
+        cells[at + 1] += each
+    return [[cells[3]]]
+
+
+def source_multiplied(row):
+    cells, total = np.ones(2), 0.0
+    for each in (value for value in cells):
+        cells *= 2
+        total += each
+    return [[total]]
+
+
+def written_through_a_view(row):
+    cells = np.zeros((1, 1))
+    for each in (value + cells[0, 0] for value in row.v):
+        cells.ravel()[0] = each
+    return [[cells[0, 0]]]
+
+
+def filled_by_its_loop(row):
+    cells = np.zeros(1)
+    for each in (value + cells[0] for value in row.v):
+        cells.fill(each)
+    return [[cells[0]]]
+
+
+def keyed_by_its_loop(row):
+    seen, count = {0: 0}, 0
+    for each in (value for value in row.v if value not in seen):
+        count += seen.setdefault(each, 1)
+    return [[count]]
+
+
+def values_written(row):
+    counts = {0: 1, 1: 1}
+    for each in (value for value in counts.values()):
+        counts[1] += each
+    return [[counts[1]]]
+
+
 @on_both
 @pytest.mark.parametrize(
     ("function", "words"),
@@ -207,6 +276,15 @@ def added_to_by_another_name(row):
                 through_a_function_in_its_loop,
                 by_another_name_in_its_loop,
                 summed_by_a_comprehension,
+                by_either_name,
+                by_the_name_of_a_branch,
+                inner_source_written,
+                sliced_source_written,
+                source_multiplied,
+                written_through_a_view,
+                filled_by_its_loop,
+                keyed_by_its_loop,
+                values_written,
             )
         ),
         (with_a_witness, r"is_found =.*\n.*a generator changes `last`; write a loop"),
@@ -272,6 +350,29 @@ def test_a_copy_of_a_number_and_a_later_copy_of_a_list_are_not_shared(device):
         return [level, [place, total]]
 
     agrees(levels, TABLE, NESTED, device)
+
+
+def test_a_loop_may_change_an_index_or_what_its_source_was_copied_from():
+    def copied(row):
+        cells, lists, end, total = np.ones(3, np.int64), [[1, 2], [3, 4]], 1, 0
+        for each in (value for value in cells.copy()):
+            cells[2] += each
+        for each in (value for value in np.cumsum(cells)):
+            cells *= 2
+            total += each
+        for each in (value for value in lists[end]):
+            end -= 1
+            total += each
+        for each in (value for value in row.v[:end]):
+            end += 1
+            total += each
+        other = cells
+        other = np.zeros(1, np.int64)
+        for each in (value + cells[0] for value in row.v):
+            other[0] += each
+        return total + other[0]
+
+    agrees(copied, TABLE, pa.int64(), "cpu")
 
 
 def test_an_assignment_in_a_comprehension_works_or_names_its_line():

@@ -56,6 +56,11 @@ class Bytecode:
     def target(self, jump: int) -> int:
         return bisect.bisect_left(self.steps, self.steps[jump].value, key=lambda step: step.offset)
 
+    def may_skip(self, at: int, end: int) -> bool:
+        """Whether a jump can pass over a step on the way to a later one."""
+        jumps = (each for each in range(at) if re.search("JUMP|FOR_ITER", self.steps[each].name))
+        return any(at < self.target(each) <= end for each in jumps)
+
     def use(self, made: int) -> Use:
         """Of the value that the step `made` leaves on top."""
         at, above = made + 1, 0

@@ -21,16 +21,19 @@ _LAZY = "enumerate", "zip", "map", "filter", "iter", "reversed"
 _HOLDS = "GET_ITER", "BUILD_TUPLE", "BUILD_LIST"
 _MAKES = "MAKE_FUNCTION", "SET_FUNCTION_ATTRIBUTE"
 _KEEPS = "STORE_", "COPY", "JUMP_IF_"
+_ATTRIBUTES = "LOAD_ATTR", "LOAD_METHOD"
+# Of lists, sets, dicts and arrays.
 _MUTATORS = {"append", "extend", "insert", "pop", "remove", "clear", "sort", "reverse"}
-_MUTATORS |= {"add", "discard", "update"}
+_MUTATORS |= {"add", "discard", "update", "difference_update", "intersection_update"}
+_MUTATORS |= {"symmetric_difference_update", "setdefault", "popitem", "fill", "itemset"}
 # With the number of operands above the one that is written.
 _WRITES = {"STORE_SUBSCR": 1, "DELETE_SUBSCR": 1, "STORE_SLICE": 2}
 
 
 class _How(enum.Enum):
     ASSIGNED = enum.auto()
-    # By a `+=` that changes a list in place, but may be of numbers.
-    ADDED_TO = enum.auto()
+    # As by a `+=` that changes a list or an array in place, but may be of numbers.
+    AUGMENTED = enum.auto()
     IN_PLACE = enum.auto()
 
 
@@ -76,19 +79,31 @@ class _Body(Bytecode):
         callee = self.callee(use.at) if name in ("CALL", "CALL_KW") else None
         return name in _HOLDS if callee is None else self.steps[callee].value in _LAZY
 
+    def is_part(self, use: Use) -> bool:
+        """Whether a step may give an item or a view of the value, as by `[ ]` or `.values()`."""
+        step = self.steps[use.at]
+        if step.name in _ATTRIBUTES:
+            return step.value not in _MUTATORS and step.value != "copy"
+        if step.name in ("CALL", "CALL_KW") and (callee := self.callee(use.at)) is not None:
+            return self.steps[callee].name in _ATTRIBUTES and self.use(callee) == use
+        return (step.value, use.above) == ("[]", 1) or (step.name, use.above) == ("BINARY_SLICE", 2)
+
+    def is_augmented(self, at: int) -> bool:
+        return self.steps[at].name == "BINARY_OP" and self.steps[at].value.endswith("=")
+
     def writes(self, load: int) -> Iterator[_Change]:
-        """The step that changes a loaded value, or an item of it, if there is one."""
+        """The step that changes a loaded value, or a part of it, if there is one."""
         steps, name = self.steps, self.loads[load]
-        at, above = self.last_use(load, lambda use: (steps[use.at].value, use.above) == ("[]", 1))
-        if steps[at].name in ("LOAD_ATTR", "LOAD_METHOD") and steps[at].value in _MUTATORS:
+        at, above = self.last_use(load, self.is_part)
+        if steps[at].name in _ATTRIBUTES and steps[at].value in _MUTATORS:
             call = self.use(at).at
             if steps[call].name.startswith("CALL") and self.callee(call) == at:
                 yield _Change(call, name, _How.IN_PLACE)
         elif _WRITES.get(steps[at].name) == above:
             yield _Change(at, name, _How.IN_PLACE)
-        elif (steps[at].value, above) == ("+=", 1):
+        elif self.is_augmented(at) and above == 1:
             is_list = steps[at - 1].name in ("BUILD_LIST", "LIST_EXTEND") or at - 1 in self.inner
-            yield _Change(at, name, _How.IN_PLACE if is_list else _How.ADDED_TO)
+            yield _Change(at, name, _How.IN_PLACE if is_list else _How.AUGMENTED)
 
     def changes_by(self, at: int, names: Iterable[str], *codes: CodeType) -> Iterator[_Change]:
         """Of this body's variables, by inner code and by the inner functions that `names` reach."""
@@ -109,14 +124,15 @@ class _Body(Bytecode):
                 yield from self.writes(at)
 
     def aliases(self, name: str, before: int) -> set[str]:
-        """The variables that hold the same value as this one, by the last assignment to each."""
-        copied = {self.use(at).at: source for at, source in self.loads.items()}
-        values: dict[str, object] = {}
+        """The variables that may hold the same value as this one, by the earlier assignments."""
+        uses = [(self.use(at).at, source) for at, source in self.loads.items()]
+        values: dict[str, set[object]] = {each: {each} for _, each in uses}
         for at, step in enumerate(self.steps[:before]):
-            if step.name in _STORES and self.steps[at - 1].value != "+=":
-                source = copied.get(at)
-                values[step.value] = values.setdefault(source, source) if source else at
-        return {name, *(each for each, value in values.items() if value == values.get(name))}
+            if step.name in _STORES and not self.is_augmented(at - 1):
+                copied = (values[source] for use, source in uses if use == at)
+                kept = values.get(step.value, ()) if self.may_skip(at, before) else ()
+                values[step.value] = {at}.union(kept, *copied)
+        return {name, *(each for each, held in values.items() if held & values.get(name, set()))}
 
     def is_seen(self, change: _Change, start: int) -> bool:
         """By the generator that the step `start` makes."""
@@ -127,7 +143,8 @@ class _Body(Bytecode):
         iterated = {
             name
             for load, name in self.loads.items()
-            if made < load < start and self.last_use(load, self.is_lazy).at == start
+            if made < load < start
+            and self.last_use(load, lambda use: self.is_lazy(use) or self.is_part(use)).at == start
         }
         is_shared = change.how is _How.IN_PLACE
         names = self.aliases(change.name, change.at) if is_shared else {change.name}
