@@ -237,6 +237,18 @@ def test_an_index_that_pandas_stored_in_only_some_files_is_left_out(tmp_path, or
     assert sorted(batch["m"]) == [[1], [1], [2], [3]]
 
 
+@pytest.mark.parametrize("order", ["ab", "ba"])
+def test_a_column_that_is_another_files_index_is_not_left_out(tmp_path, order):
+    frame = need("pandas").DataFrame({"x": [1, 2, 3], "id": [7, 5, 9]})
+    frame.set_index("id").to_parquet(tmp_path / f"{order[0]}.parquet")
+    frame.to_parquet(tmp_path / f"{order[1]}.parquet")
+    frame[["x"]].to_parquet(tmp_path / "c.parquet")
+    with pytest.raises(
+        KeyError, match=f'c.parquet has no column "id", which .*/{order[1]}.parquet'
+    ):
+        Batches(tmp_path, None, 2)
+
+
 def test_an_index_is_left_out_after_polars_rewrote_its_file(tmp_path):
     frame, polars = need("pandas").DataFrame({"x": [1, 2, 3]}), need("polars")
     frame.iloc[[0, 2, 1]].to_parquet(tmp_path / "1.parquet")

@@ -60,7 +60,14 @@ def common_schema(files: Sequence[Any], names: Sequence[str] | None, keys: Colle
         return pyarrow.schema(
             [field.with_nullable(True) for field in schemas[0]], schemas[0].metadata
         )
-    wanted, index_of = set(names or ()), functools.cache(_stored_index)
+    wanted = set(names or ())
+
+    @functools.cache
+    def holder(name: str) -> Any:
+        """The first file that has a column, other than as an index that is not asked for."""
+        having = (file for file in files if name in file.physical_schema.names)
+        return next((f for f in having if name in wanted or name not in _stored_index(f)), None)
+
     fields: dict[str, dict[Any, tuple[Any, Any]]] = {}
     for file, schema in zip(files, schemas, strict=True):
         for field in schema:
@@ -69,8 +76,7 @@ def common_schema(files: Sequence[Any], names: Sequence[str] | None, keys: Colle
     for file, schema in zip(files, schemas, strict=True):
         own = {*schema.names, *keys}
         for name in [name for name in fields if name not in own]:
-            _, other = next(iter(fields[name].values()))
-            if name in index_of(other) and name not in wanted:
+            if (other := holder(name)) is None:
                 # pandas stores an index only if it is no range, as after dropna().
                 del fields[name]
             elif names is None or name in wanted:
